@@ -1136,7 +1136,7 @@ components:
           x-extensible-enum:
             [exception, exit_status, cannot_start, bad_result, invalid, retry, timeout, cancelled,
              expired, dependency_failed, unknown_outcome, crashed, duplicate, unknown_dependency,
-             internal, workflow, not_found]
+             internal, workflow, not_found, memory]
 
     Counts:
       type: object

@@ -13,9 +13,11 @@ MOST_SUSPECTS = 4  # After two crashes all 10,000 may be suspects, and an interp
 
 
 def isolation_of(task: str, its_queues: str, crashes: int = 0) -> str:
-    if crashes >= SUSPECT_AFTER:
+    defined = registry.get(task)
+    # A thread has no memory of its own to measure, and cannot be killed.
+    if crashes >= SUSPECT_AFTER or (defined and "memory_limit" in defined.defaults):
         return "process"
-    if its_queues == "async" and not _is_async(registry.get(task)):
+    if its_queues == "async" and not _is_async(defined):
         return "thread"
     return its_queues
 

@@ -76,6 +76,7 @@ TABLE = {
     "retries": Option(values.integer(0, 1_000_000)),
     "backoff": Option(values.duration),
     "timeout": Option(values.positive_duration),
+    "memory_limit": Option(values.size, where=["task", "command"]),
     "rerun": Option(values.boolean),
     "concurrency": Option(values.integer(1, 1_000_000)),
     "rate": Option(values.rate),
@@ -103,6 +104,7 @@ class Options(NamedTuple):
     retries: int = 0
     backoff: float = 5.0
     timeout: float | None = None
+    memory_limit: int | None = None
     rerun: bool = True
     concurrency: int | None = None
     rate: str | None = None
@@ -133,6 +135,7 @@ class GivenOptions(TypedDict, total=False):
     retries: int | None
     backoff: Duration | None
     timeout: Duration | None
+    memory_limit: int | str | None
     rerun: bool | None
     concurrency: int | None
     rate: str | None

@@ -26,6 +26,11 @@ def span(seconds: float) -> str:
     return f"{whole // size}{unit}" + (f"{rest}{next_unit}" if rest else "")
 
 
+def amount(size: int) -> str:
+    """Bytes of memory, in the units that `values.size` reads."""
+    return f"{size / 2**20:,.1f}".removesuffix(".0") + " MB"
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 

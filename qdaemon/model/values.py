@@ -77,6 +77,17 @@ def positive_duration(value: object) -> float:
     raise expected("a duration above zero", value)
 
 
+def size(value: object) -> int:
+    """Bytes, from a number or text such as "300MB" and "1.5 GiB". Units are powers of 1,024."""
+    count = value if type(value) is int else 0
+    spelled = value.strip().lower() if isinstance(value, str) and len(value) < 100 else ""
+    if found := re.fullmatch(rf"({_NUMBER})\s*(?:([kmgt])(?:i?b|i)?|b?)", spelled):
+        count = int(float(found[1]) * 1024 ** " kmgt".index(found[2] or " "))
+    if not 2**20 <= count <= 2**50:  # A small number has surely lost its unit.
+        raise expected('a size such as "300MB" or "1.5GB", from 1 MB to 1,024 TB', value)
+    return count
+
+
 def moment(value: object) -> str:
     """RFC 3339. The offset is required: the caller's time zone need not be the daemon's."""
     try:

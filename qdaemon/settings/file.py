@@ -106,6 +106,7 @@ def parsers(path: str | None) -> dict[str, Parser[Any]]:
                 python=location,
                 modules=modules,
                 recycle_after=values.integer(1, 2**40),
+                recycle_above=values.size,
             )
         ),
         "commands": values.table_of(
@@ -168,7 +169,7 @@ def _queue(**given: Any) -> Queue:
     if queue.workers > schema.MOST_WORKERS and queue.isolation != "async":
         raise Invalid(f'more than {schema.MOST_WORKERS:,} need isolation = "async"', "workers")
     if queue.isolation != "process":
-        for key in given.keys() & {"python", "modules", "recycle_after"}:
+        for key in given.keys() & {"python", "modules", "recycle_after", "recycle_above"}:
             raise Invalid('needs isolation = "process" on this queue', key)
     return queue
 

@@ -81,6 +81,7 @@ class Queue:
     python: str | None = None
     modules: tuple[str, ...] | None = None
     recycle_after: int | None = None
+    recycle_above: int | None = None
 
 
 @dataclass(frozen=True)

@@ -150,6 +150,10 @@ class Child:
     def has_new_descendants(self) -> bool:
         return self._descendants.any_are_new()
 
+    def memory(self, limit: int = 0) -> int:
+        """The bytes that it and its descendants hold. One within `limit` may be too high."""
+        return self._descendants.memory(limit)
+
     def send(self, number: int) -> None:
         self._send_to_group(number)
         self._descendants.send_soon(number)

@@ -10,13 +10,14 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
-from qdaemon.system import descriptors, marks, processes
+from qdaemon.system import descriptors, marks, memory, processes
 from qdaemon.system.log import own_logger
 from qdaemon.system.processes import Process
 
 log = own_logger(__name__)
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.002, 0.05
+_CENSUS_LASTS = 0.5  # For memory, where it is needed only to find orphans.
 
 # A search takes too long for the main thread, which at a stop signals every job.
 _messenger = ThreadPoolExecutor(1, "qdaemon-descendants")
@@ -49,13 +50,21 @@ class Descendants:
         """Whether the leader has descendants that are this run's, and not an earlier one's."""
         try:
             census = processes.census(time.monotonic())
-            pids = {*census.with_mark.get(self._mark, ()), *census.in_session.get(self._leader, ())}
+            pids = self._listed_in(census)
             return any(
                 each.alive and (each.mark == self._mark or each.started > self._began)
                 for each in filter(None, map(Process.read, pids - {self._leader}))
             )
         except OSError:
             return True
+
+    def memory(self, limit: int) -> int:
+        """What they and the leader hold, as `memory.estimate` gives it. 0 if we cannot look."""
+        try:
+            census = processes.census(time.monotonic() - _CENSUS_LASTS)
+            return memory.estimate({self._leader, *self._listed_in(census)}, limit)
+        except OSError:
+            return 0
 
     def end(self, grace: float) -> None:
         """Return when all have gone. They get KILL once `grace` has passed since their TERM."""
@@ -114,7 +123,7 @@ class Descendants:
     def _find(self, since: float) -> list[Process]:
         """Those that are alive. One that was signalled counts even if its parent has gone since."""
         census = processes.census(since)
-        pending = {*census.with_mark.get(self._mark, ()), *census.in_session.get(self._leader, ())}
+        pending = self._listed_in(census)
         self._listed |= pending
         pending.update(each.pid for each in self._signalled)
         found: dict[int, Process] = {}
@@ -126,6 +135,9 @@ class Descendants:
                 found[process.pid] = process
                 pending.update(census.children_of(process.pid))
         return [each for each in found.values() if each.identity not in self._out_of_reach]
+
+    def _listed_in(self, census: processes.Census) -> set[int]:
+        return {*census.with_mark.get(self._mark, ()), *census.in_session.get(self._leader, ())}
 
     def _counts(self, process: Process, found: dict[int, Process]) -> bool:
         if process.mark == self._mark or process.group == self._leader:

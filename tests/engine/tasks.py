@@ -2,7 +2,9 @@
 
 import asyncio
 import os
+import subprocess
 import threading
+import time
 
 import qdaemon
 
@@ -64,3 +66,31 @@ def executes(source):
 async def calls(name):
     """Awaits a function that the test has put in `functions`."""
     return await functions[name]()
+
+
+kept = []
+
+
+@qdaemon.task(name="keeps")
+def keeps(megabytes, seconds=0):
+    kept.append(b"x" * megabytes * 2**20)
+    time.sleep(seconds)
+    return os.getpid()
+
+
+@qdaemon.task(name="starts")
+def starts(argv):
+    """Leaves it running, once it has written a line."""
+    kept.append(subprocess.Popen(argv, stdout=subprocess.PIPE))
+    kept[-1].stdout.readline()
+    return os.getpid()
+
+
+@qdaemon.task(name="runs")
+def runs(argv):
+    subprocess.run(argv)
+
+
+@qdaemon.task(name="capped", memory_limit="50MB")
+def capped():
+    pass

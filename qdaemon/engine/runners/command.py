@@ -11,6 +11,7 @@ from contextlib import closing
 
 from qdaemon.engine import output
 from qdaemon.engine.run import Run
+from qdaemon.engine.runners.memory_limit import MemoryLimit
 from qdaemon.engine.runners.runner import Origin, Runner
 from qdaemon.engine.shortage import raise_if_shortage
 from qdaemon.model.job import Ending, Problem
@@ -46,6 +47,7 @@ def _perform(run: Run, settings: Settings, origin: Origin) -> Ending:
     if attempt > 1:
         output.prepare_rerun(settings.state_dir, run.id, attempt)
 
+    limit = MemoryLimit(run)
     try:
         child, pipe = _spawn(argv, env, named)
     except Exception as error:
@@ -62,13 +64,14 @@ def _perform(run: Run, settings: Settings, origin: Origin) -> Ending:
         run.capture = capture
         try:
             run.attach(child)
-            _follow(run, child, pipe, capture, grace)
+            with limit.on(child):
+                _follow(run, child, pipe, capture, grace)
         finally:
             if run.signalled or child.exit_status() != 0:  # It may run again.
                 child.end_descendants(grace)
             status = child.end()
             descriptors.close(pipe)
-    return _ending(run, status, storable(capture.last_line()))
+    return limit.explain(_ending(run, status, storable(capture.last_line())))
 
 
 def _spawn(argv: list[str], env: dict[bytes, bytes], named: Command | None) -> tuple[Child, int]:

@@ -58,6 +58,7 @@ class Interpreter:
         self.greeted = False
         self.takes_notices = False  # An older release's does not.
         self._converts = False  # Whether its release knows typed values.
+        self._first_size = 0
         self._wait_until = math.inf
         with ExitStack() as on_failure, ExitStack() as afterwards:
             ours, theirs = socket.socketpair()
@@ -109,7 +110,12 @@ class Interpreter:
         self.usable = "error" not in answer
         self.takes_notices = answer.get("notices") is True
         self._converts = answer.get("typed") is True
+        self._first_size = self.child.memory()
         return answer
+
+    def growth(self) -> int:
+        """The bytes that jobs have left in it and its descendants."""
+        return max(0, self.child.memory() - self._first_size) if self.runs else 0
 
     def run(self, run: RunState, transcript: Transcript, log_level: str) -> Ending:
         """Have it run a job. Raises ConnectionError if it dies, and else what `answers` does."""

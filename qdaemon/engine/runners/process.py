@@ -7,12 +7,14 @@ from contextlib import suppress
 
 from qdaemon.engine.run import Run
 from qdaemon.engine.runners.interpreter import GARBLED, Interpreter, Recipe
+from qdaemon.engine.runners.memory_limit import MemoryLimit
 from qdaemon.engine.runners.runner import Runner
 from qdaemon.engine.shortage import Shortage, raise_if_shortage
 from qdaemon.model.job import Ending, Problem
 from qdaemon.runtime import logs
 from qdaemon.runtime.app_logging import Notice
 from qdaemon.runtime.endings import TRACEBACK_LIMIT, storable
+from qdaemon.settings.schema import Queue
 from qdaemon.system.children import describe_exit
 
 _IMPORT_TIMEOUT = 60.0  # Seconds that a new interpreter has, on top of its first job's timeout.
@@ -24,6 +26,8 @@ class ProcessRunner(Runner):
     def start(self, run: Run) -> None:
         # A timeout costs the interpreter, so if imports counted, no job might ever get to run.
         run.start_timeout(extra=_IMPORT_TIMEOUT)
+        limit = MemoryLimit(run)
+        leftovers = self._make_room(limit.bytes) if limit.bytes else 0
         try:
             interpreter = self._interpreter_for(run.catalog.recipes[run.queue])
         except Exception as error:
@@ -35,7 +39,9 @@ class ProcessRunner(Runner):
         ending = notice = None
         told = False
         try:
-            ending = _perform(run, interpreter)
+            with limit.on(interpreter.child, besides=leftovers):
+                ending = _perform(run, interpreter)
+            ending = limit.explain(ending)
             if interpreter.takes_notices and (notice := run.foresee_failure(ending)):
                 run.told_elsewhere = True
                 if told := interpreter.usable and not run.signalled:  # It has the exception.
@@ -54,15 +60,21 @@ class ProcessRunner(Runner):
         elif told and self._interpreter:
             interpreter.await_told()
 
-        queue = run.catalog.settings.queues[run.queue]
-        runs = self._interpreter.runs if self._interpreter else 0
-        if queue.isolation == "thread" or runs >= (queue.recycle_after or math.inf):
+        if self._interpreter and _is_spent(interpreter, run.catalog.settings.queues[run.queue]):
             self.close()  # After the outcome, since its hooks may be slow.
 
     def close(self) -> None:
         interpreter, self._interpreter = self._interpreter, None
         if interpreter:
             interpreter.close()
+
+    def _make_room(self, limit: int) -> int:
+        """Return the bytes that earlier jobs have left, which the next must not be blamed for."""
+        leftovers = self._interpreter.growth() if self._interpreter else 0
+        if leftovers <= limit / 2:
+            return leftovers
+        self.close()
+        return 0
 
     def _tell_for_the_dead(self, notice: Notice, recipe: Recipe) -> None:
         """If only an interpreter has the application's handlers, start the next one early."""
@@ -81,6 +93,13 @@ class ProcessRunner(Runner):
         self.close()
         self._interpreter = Interpreter(recipe, tapped=True)
         return self._interpreter
+
+
+def _is_spent(interpreter: Interpreter, queue: Queue) -> bool:
+    if queue.isolation == "thread" or interpreter.runs >= (queue.recycle_after or math.inf):
+        return True
+    most = queue.recycle_above
+    return most is not None and interpreter.child.memory(most) > most
 
 
 def _leaves_something(run: Run, interpreter: Interpreter) -> bool:
