@@ -11,7 +11,7 @@ from qdaemon.journal.sqlite import SQLite
 from qdaemon.model.errors import AlreadyRunning, Misconfigured
 from qdaemon.settings.schema import Settings
 
-_NUMBERED = ("jobs", "nodes", "shutdowns", "batches", "records")
+_NUMBERED = ("jobs", "nodes", "shutdowns", "batches", "records", "unreported")
 _OTHERS = (
     *("attempts", "large_values", "dependencies", "needs", "untold", "batch_parts"),
     *("rates", "paused_queues", "requests", "schedules", "clock", "follow_ups"),

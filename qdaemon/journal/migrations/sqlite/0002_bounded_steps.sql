@@ -220,3 +220,27 @@ CREATE TABLE declarations (
     host  TEXT NOT NULL,
     PRIMARY KEY (name, task)
 ) WITHOUT ROWID;
+
+
+-- The hosts that send notices, and when each last gathered failures for one.
+CREATE TABLE notifiers (host TEXT PRIMARY KEY, gathered_at REAL NOT NULL) WITHOUT ROWID;
+
+-- Failures that are in no notice yet. Each host counts in rows of its own, so none waits for another.
+CREATE TABLE unreported (
+    id       INTEGER PRIMARY KEY AUTOINCREMENT,
+    host     TEXT NOT NULL,
+    task     TEXT NOT NULL,
+    schedule TEXT NOT NULL,  -- A declared one, or ''.
+    cause    TEXT NOT NULL,
+    jobs     INTEGER NOT NULL,
+    first_at REAL NOT NULL,
+    last_at  REAL NOT NULL,
+    job      INTEGER NOT NULL,  -- The last of them, whose error and output these are.
+    error    TEXT,
+    output   TEXT,
+    UNIQUE (host, task, schedule, cause)
+);
+CREATE INDEX unreported_age ON unreported (first_at);
+
+-- Runs that ended in a lingering process, until the one that serves the metrics has counted them.
+CREATE TABLE uncounted (id INTEGER PRIMARY KEY, host TEXT NOT NULL, runs TEXT NOT NULL);
