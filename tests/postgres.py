@@ -4,14 +4,16 @@ import itertools
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import tempfile
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from tests.harness import free_port, is_alive, wait_for
 
 PASSWORD = "s3cret-of-the-database"
+PGBOUNCER = "/usr/sbin/pgbouncer"
 # PostgreSQL refuses to run as root.
 AS_OWNER = {"user": "postgres", "group": "postgres", "extra_groups": []} if not os.getuid() else {}
 
@@ -105,11 +107,14 @@ class Cluster:
     def url(self, database="postgres"):
         return f"postgresql://qdaemon:{PASSWORD}@127.0.0.1:{self.port}/{database}"
 
-    def new_database(self):
+    def new_database(self, options=""):
         """Make an empty database, and return its URL."""
         name = f"test_{next(self._numbers)}"
-        self._run("psql", "--no-psqlrc", "--command", f"CREATE DATABASE {name}", self.url())
+        self.sql(f"CREATE DATABASE {name} {options}")
         return self.url(name)
+
+    def sql(self, statement):
+        self._run("psql", "--no-psqlrc", "--command", statement, self.url())
 
     def _is_ready(self):
         probe = [self.programs / "pg_isready", "--quiet", "--dbname", self.url()]
@@ -126,3 +131,27 @@ class Cluster:
             [self.programs / program, *args], cwd=self.home, capture_output=True, text=True, **how
         )
         assert done.returncode == 0, done.stderr
+
+
+@contextmanager
+def pooler(cluster, url, **settings):
+    """Debian's PgBouncer in front of the cluster. Gives `url` as it is reached through that."""
+    port = free_port()
+    users, config = cluster.home / f"users-{port}", cluster.home / f"pgbouncer-{port}.ini"
+    users.write_text(f'"qdaemon" "{PASSWORD}"\n')
+    settings |= {"listen_addr": "127.0.0.1", "listen_port": port, "unix_socket_dir": ""}
+    config.write_text(
+        f"[databases]\n* = host=127.0.0.1 port={cluster.port}\n[pgbouncer]\nauth_file = {users}\n"
+        + "".join(f"{key} = {value}\n" for key, value in settings.items())
+    )
+
+    def listens():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    with subprocess.Popen([PGBOUNCER, "--quiet", config], **AS_OWNER) as process:
+        try:
+            wait_for(listens, "PgBouncer")
+            yield url.replace(f":{cluster.port}/", f":{port}/")
+        finally:
+            process.kill()

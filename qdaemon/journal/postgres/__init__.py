@@ -19,7 +19,8 @@ import psycopg
 
 from qdaemon.journal.database import BadStatement, Database, Record, Remembered, Row, types_of
 from qdaemon.journal.postgres import schema
-from qdaemon.journal.postgres.link import NOW, Link, Rejected, faults
+from qdaemon.journal.postgres.connecting import Rejected, connect, connect_vetted
+from qdaemon.journal.postgres.link import NOW, Link, faults
 from qdaemon.journal.steps import Meter
 from qdaemon.model.encoding import dumps
 from qdaemon.model.errors import Contended, JournalUnavailable, Misconfigured
@@ -181,8 +182,8 @@ class Postgres(Database):
 
     def _connect(self) -> Link:
         if self._writer_id is None:
-            return Link(self.url, _READER_PATIENCE, _READER_PATIENCE)
-        link = Link(self.url, _WRITER_PATIENCE, idle_limit=self.lease / 3)
+            return Link(connect(self.url), _READER_PATIENCE, _READER_PATIENCE)
+        link = Link(connect(self.url), _WRITER_PATIENCE, idle_limit=self.lease / 3)
         try:
             # Our last session may yet commit what we gave up on. It must be over before we look.
             up_since, now = link.row(
@@ -214,8 +215,10 @@ def setting_up(settings: Settings) -> Iterator[Link]:
     """A connection for work that may take long, and that a person is there to put right."""
     assert settings.database
     try:
-        with faults(), closing(Link(settings.database, math.inf, settings.lease)) as link:
-            yield link
+        with faults():
+            connection = connect_vetted(settings.database)
+            with closing(Link(connection, math.inf, settings.lease)) as link:
+                yield link
     except (Rejected, BadStatement) as error:
         raise Misconfigured(f"database: {error}") from None
 

@@ -7,6 +7,7 @@ import select
 from collections.abc import Callable
 
 from qdaemon.journal.postgres import Postgres
+from qdaemon.journal.postgres.connecting import connect
 from qdaemon.journal.postgres.link import NOW, Link, faults
 
 _RENEW = f"""UPDATE nodes SET seen_at = {NOW}, lease_until = {NOW} + %s
@@ -43,7 +44,7 @@ class LeaseConnection:
 
     def _connect(self) -> Link:
         patience = self._writer.lease / 4
-        link = self._link = Link(self._writer.url, patience, patience)
+        link = self._link = Link(connect(self._writer.url), patience, patience)
         link.connection.add_notify_handler(lambda notice: self._hear(notice.pid, notice.payload))
         link.execute("LISTEN qdaemon")
         self._on_news("refresh")  # For whatever was said while we were not listening.

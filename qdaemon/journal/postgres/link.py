@@ -2,7 +2,6 @@
 
 import math
 import os
-import re
 import socket
 import threading
 import time
@@ -11,14 +10,13 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 import psycopg
-from psycopg.conninfo import conninfo_to_dict
 
 from qdaemon.journal.database import BadStatement
-from qdaemon.model.errors import Contended, JournalUnavailable, Misconfigured
+from qdaemon.journal.postgres.connecting import Rejected, message_of
+from qdaemon.model.errors import Contended, JournalUnavailable
 
 NOW = "date_part('epoch', clock_timestamp())"
 
-_CONNECTION_DEFAULTS = {"connect_timeout": 3, "application_name": "qdaemon"}
 _SESSION = {
     "search_path": "qdaemon",
     "default_transaction_isolation": "'read committed'",
@@ -36,24 +34,17 @@ _SESSION = {
 }
 _ALWAYS_SYNC = """SELECT set_config('synchronous_commit', 'on', false)
                   WHERE current_setting('synchronous_commit') = 'off'"""
-# libpq gives no code for a failure to connect.
-_NEEDS_A_PERSON = re.compile("password|does not exist|pg_hba.conf|permission denied|invalid")
 _BAD_VALUES = ("21", "22", "23", "54")  # Classes of SQLSTATE.
 _CONFLICTS = (psycopg.errors.LockNotAvailable, psycopg.errors.DeadlockDetected)
-
-
-class Rejected(JournalUnavailable):
-    """The server is there, but will not have us."""
 
 
 class Link:
     """Used by one thread at a time. `patience` is how long the server has for each answer."""
 
-    def __init__(self, url: str, patience: float, idle_limit: float) -> None:
-        self.connection = psycopg.connect(
-            autocommit=True, prepare_threshold=1, client_encoding="utf8", **_parameters(url)
-        )
-        self.pid = self.connection.info.backend_pid
+    def __init__(
+        self, connection: psycopg.Connection[Any], patience: float, idle_limit: float
+    ) -> None:
+        self.connection = connection
         self._cursor = self.connection.cursor()
         self._patience = patience
         self._answer_by = math.inf
@@ -68,7 +59,7 @@ class Link:
             if patience < math.inf:
                 twin = socket.socket(fileno=os.dup(self.connection.fileno()))
                 threading.Thread(target=self._watch, args=[twin], name="link", daemon=True).start()
-            self.execute("; ".join([*settings, _ALWAYS_SYNC]))
+            (self.pid,) = self.row("; ".join([*settings, _ALWAYS_SYNC, "SELECT pg_backend_pid()"]))
         except BaseException as error:
             self.close()
             if isinstance(error, OSError | RuntimeError):  # Out of descriptors or threads.
@@ -117,27 +108,11 @@ def faults(clean_up: Callable[[], None] = lambda: None) -> Iterator[None]:
         clean_up()
         if not isinstance(error, psycopg.Error):
             raise
-        said = str(error).strip().partition("\n")[0]
-        message = f"PostgreSQL: {' '.join(said.split())}"
+        message = message_of(error)
         if isinstance(error, _CONFLICTS):
             raise Contended(message) from None
         if isinstance(error, psycopg.DataError) or (error.sqlstate or "")[:2] in _BAD_VALUES:
             raise BadStatement(message) from None
-        if isinstance(error, psycopg.errors.InsufficientPrivilege) or (
-            not error.sqlstate and _NEEDS_A_PERSON.search(said)
-        ):
+        if isinstance(error, psycopg.errors.InsufficientPrivilege):
             raise Rejected(message) from None
         raise JournalUnavailable(message) from None
-
-
-def _parameters(url: str) -> dict[str, Any]:
-    # A password that breaks the URL lands in other parts of it, which errors do quote.
-    with suppress(psycopg.Error, ValueError):
-        given = conninfo_to_dict(url)
-        place = f"{given.get('host', '')}{given.get('dbname', '')}"
-        if "@" not in place and re.fullmatch(r"[\d,]*", str(given.get("port", ""))):
-            return _CONNECTION_DEFAULTS | given
-    raise Misconfigured(
-        "database: this is not a valid PostgreSQL URL; "
-        "in a password, write @ as %40, / as %2F and % as %25"
-    )

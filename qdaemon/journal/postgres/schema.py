@@ -10,8 +10,12 @@ _WHERE = "the schema qdaemon"
 def pending(link: Link, host: str | None, *, in_use: bool) -> list[migrations.Migration]:
     """What the schema lacks. Raises Misconfigured if this release may not use it."""
     (encoding,) = link.row("SHOW server_encoding")
-    if encoding not in ("UTF8", "SQL_ASCII"):
-        raise Misconfigured(f"database: its encoding is {encoding}, and qdaemon needs UTF8")
+    if encoding != "UTF8":  # SQL_ASCII too: it takes bytes that no daemon could read back.
+        raise Misconfigured(
+            f"database: its encoding is {encoding}, and qdaemon needs UTF8; make one with "
+            "`createdb --encoding UTF8 --locale C --template template0`, and move any jobs to it "
+            "with pg_dump"
+        )
     found = _format(link)
     missing = migrations.pending("postgres", found, _WHERE, in_use=in_use)
     if found.version and not all(migration.online for migration in missing):
