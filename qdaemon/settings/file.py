@@ -18,6 +18,7 @@ from qdaemon.settings import (
     hints,
     locations,
     schema,
+    template,
     zones,  # noqa: F401  It must note TZ now, in case a reload brings the first schedule.
 )
 from qdaemon.settings.schema import Command, Queue, Schedule, Settings
@@ -180,7 +181,7 @@ def _command(**given: Any) -> Command:
     command = Command(options=options, **given)
     check_names(redaction.names_in(options.get("redact", ())), command.params, "redact")
     for position, word in enumerate(command.argv):
-        for name in filter(None, schema.PLACEHOLDER.findall(word)):
+        for name in template.names_in(word):
             if position == 0:
                 raise Invalid("the program itself cannot be a parameter", "argv")
             if name not in command.params:

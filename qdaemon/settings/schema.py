@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any, Literal
 from qdaemon.model import values
 from qdaemon.model.options import DEFAULT_QUEUE
 from qdaemon.model.values import Invalid
+from qdaemon.settings import template
 
 if TYPE_CHECKING:
     from qdaemon.settings.cron import Cron
 
 DEADLINE_AS_PID_1 = 7.0  # Docker kills at 10.
 TOKEN_ROLES = ("submitter", "viewer", "operator")
-PLACEHOLDER = re.compile(r"\{\{|\}\}|\{([A-Za-z_]\w*)\}")
 
 
 @dataclass(frozen=True)
@@ -102,10 +102,7 @@ class Command:
             raise Invalid(f"missing the parameter {missing[0]!r}", "kwargs")
         parsers = {name: _matching(pattern) for name, pattern in self.params.items()}
         words = values.fields(kwargs, parsers)
-        return [
-            PLACEHOLDER.sub(lambda found: words[found[1]] if found[1] else found[0][0], template)
-            for template in self.argv
-        ]
+        return [template.fill(argument, words) for argument in self.argv]
 
 
 def _matching(pattern: re.Pattern[str]) -> values.Parser[str]:

@@ -9,8 +9,8 @@ from qdaemon.cli.crontab.lines import Job, Line, Unreadable, Variable
 from qdaemon.model import values
 from qdaemon.model.text import printable
 from qdaemon.model.values import Invalid
+from qdaemon.settings import template
 from qdaemon.settings.cron import Cron
-from qdaemon.settings.schema import PLACEHOLDER
 
 _HEADING = """\
 # Imported from a crontab{}.
@@ -99,7 +99,7 @@ class Translation:
         delay = int(variables.get("RANDOM_DELAY", 0))
         settings = [
             f"[commands.{_key(name)}]",
-            f"argv = [{', '.join(_string(_with_plain_braces(word)) for word in argv)}]",
+            f"argv = [{', '.join(_string(template.literal(word)) for word in argv)}]",
             f"cwd = {_string(variables.get('HOME') or '~')}",
             env and f"env = {{ {env} }}",
             "rerun = false",
@@ -141,10 +141,6 @@ def _program(command: str) -> str:
             file = re.sub(r"\.\w+$", "", first.rpartition("/")[2])
             return "-".join(re.findall(r"\w+", file, re.ASCII))
     return ""
-
-
-def _with_plain_braces(word: str) -> str:
-    return word.replace("{", "{{").replace("}", "}}") if PLACEHOLDER.search(word) else word
 
 
 def _comment(text: str) -> str:
