@@ -61,7 +61,8 @@ class Site:
             advice = "If a proxy is in between, have it pass on the browser's Host header."
             return text_answer(f"This request came from another site. {advice}", 403)
         if visit.method not in ("GET", "HEAD", "POST"):
-            return text_answer("The page takes GET and POST.", 405)
+            refusal = text_answer("The page takes GET and POST.", 405)
+            return refusal._replace(headers={"Allow": "GET, HEAD, POST"})
         if file := render.STATIC.get(visit.path):
             return file
         api = None

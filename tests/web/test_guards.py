@@ -103,6 +103,11 @@ def test_every_answer_has_a_strict_policy(every_page, operator):
         assert "Access-Control-Allow-Origin" not in page.headers
 
 
+def test_a_wrong_method_is_told_the_right_ones(operator):
+    page = operator.ask("DELETE", "/jobs")
+    assert (page.status, page.headers["Allow"]) == (405, "GET, HEAD, POST")
+
+
 def test_every_address_on_a_page_is_relative(every_page):
     for page in every_page:
         for _, attributes in page.elements:
