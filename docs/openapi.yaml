@@ -492,10 +492,20 @@ paths:
       operationId: getStatus
       summary: Describe the daemon, its queues and what is running
       x-access: oversee
+      parameters:
+        - name: partial
+          in: query
+          description: While the journal cannot be read, answer with what the process knows, not 503.
+          schema: {type: boolean, default: false}
       responses:
         "200":
           description: The status.
-          content: {application/json: {schema: {$ref: "#/components/schemas/Status"}}}
+          content:
+            application/json:
+              schema:
+                oneOf:
+                  - {$ref: "#/components/schemas/Status"}
+                  - {$ref: "#/components/schemas/PartialStatus"}
         default: {$ref: "#/components/responses/Error"}
 
   /v1/queues:
@@ -1207,15 +1217,35 @@ components:
           type: object
           required: [deadline, kill_grace, linger]
           properties: {deadline: {type: number}, kill_grace: {type: number}, linger: {type: number}}
-        drain:
-          type: [object, "null"]
-          required: [elapsed_seconds, remaining_seconds, jobs_at_start, remaining_jobs, patient]
-          properties:
-            elapsed_seconds: {type: number}
-            remaining_seconds: {type: number}
-            jobs_at_start: {type: integer}
-            remaining_jobs: {type: integer}
-            patient: {type: boolean}
+        drain: {$ref: "#/components/schemas/DrainOrNull"}
+
+    DrainOrNull:
+      type: [object, "null"]
+      required: [elapsed_seconds, remaining_seconds, jobs_at_start, remaining_jobs, patient]
+      properties:
+        elapsed_seconds: {type: number}
+        remaining_seconds: {type: number}
+        jobs_at_start: {type: integer}
+        remaining_jobs: {type: integer}
+        patient: {type: boolean}
+
+    PartialStatus:
+      type: object
+      required: [state, pid, version, started_at, journal_error, busy, running, drain]
+      properties:
+        state: {$ref: "#/components/schemas/Lifecycle"}
+        pid: {type: integer}
+        version: {type: string}
+        started_at: {$ref: "#/components/schemas/Time"}
+        journal_error: {type: string}
+        busy: {type: integer}
+        running:
+          type: array
+          items:
+            type: object
+            required: [id, task, queue]
+            properties: {id: {type: integer}, task: {type: string}, queue: {type: string}}
+        drain: {$ref: "#/components/schemas/DrainOrNull"}
 
     Report:
       type: object

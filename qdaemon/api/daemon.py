@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
@@ -39,3 +40,13 @@ class Daemon(Protocol):
 
     def render_metrics(self) -> bytes:
         """Reads the journal, so not for the event loop."""
+
+
+def stop_answer(exit_status: int, report: dict[str, Any] | None) -> dict[str, Any]:
+    """The daemon's last words to whoever asked it to stop."""
+    return {
+        "pid": os.getpid(),
+        "pid_namespace": os.stat("/proc/self/ns/pid").st_ino,
+        "exit_status": exit_status,
+        "report": report,
+    }

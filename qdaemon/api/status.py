@@ -1,27 +1,62 @@
 """The routes that say how the daemon is."""
 
+import asyncio
 import os
 import time
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 from qdaemon import __version__
 from qdaemon.api import render, schedule_status
 from qdaemon.api.backend import Backend
-from qdaemon.api.call import Answer, Call, json_answer, number, text_answer
-from qdaemon.api.daemon import Daemon
+from qdaemon.api.call import Answer, Call, flag, json_answer, number, text_answer
+from qdaemon.api.daemon import Daemon, Lifecycle
 from qdaemon.api.times import timestamp
 from qdaemon.engine.isolation import isolation_of
+from qdaemon.engine.run import Run
 from qdaemon.journal.database import Record
 from qdaemon.journal.reader import View
+from qdaemon.model.errors import JournalUnavailable
 from qdaemon.model.job import STATES
 
 _STUCK_AFTER = 10.0
 _MOST_RUNNING_SHOWN = 1000
+_PATIENCE_IN_AN_OUTAGE = 0.5
 
 
 async def status(call: Call) -> Answer:
-    return await call.backend.read(lambda view: json_answer(_status(call.backend, view)))
+    backend, may_be_partial = call.backend, flag(call.parameters.get("partial", "false"))
+    whole = backend.read(lambda view: json_answer(_status(backend, view)))
+    if not may_be_partial:
+        return await whole
+    patience = None if backend.daemon.dispatcher.writable else _PATIENCE_IN_AN_OUTAGE
+    try:
+        return await asyncio.wait_for(whole, patience)
+    except (JournalUnavailable, TimeoutError) as error:
+        daemon, cause = backend.daemon, str(error) or "it does not answer"
+        runs = daemon.dispatcher.pool.running()
+        return partial_status(daemon.state, daemon.started_at, cause, runs, daemon.drain_status())
+
+
+def partial_status(
+    state: Lifecycle,
+    started_at: float,
+    cause: str,
+    runs: Sequence[Run] = (),
+    drain: dict[str, Any] | None = None,
+) -> Answer:
+    """What the process knows without its journal."""
+    shown = runs[:_MOST_RUNNING_SHOWN]
+    return json_answer(
+        {
+            **_process(state, started_at),
+            "journal_error": cause,
+            "busy": len(runs),
+            "running": [{"id": run.id, "task": run.task, "queue": run.queue} for run in shown],
+            "drain": drain,
+        }
+    )
 
 
 async def tasks(call: Call) -> Answer:
@@ -73,6 +108,15 @@ async def readyz(call: Call) -> Answer:
     return text_answer(state, 200 if state == "running" else 503)
 
 
+def _process(state: Lifecycle, started_at: float) -> dict[str, Any]:
+    return {
+        "state": state,
+        "pid": os.getpid(),
+        "version": __version__,
+        "started_at": timestamp(started_at),
+    }
+
+
 def _status(backend: Backend, view: View) -> dict[str, Any]:
     daemon = backend.daemon
     settings, dispatcher = daemon.catalog.settings, daemon.dispatcher
@@ -80,10 +124,7 @@ def _status(backend: Backend, view: View) -> dict[str, Any]:
     held_here = [job for node in nodes if node["local"] for job in held[node["id"]]]
     declared = schedule_status.declared(daemon.catalog, view, daemon.catalog.schedules)
     return {
-        "state": daemon.state,
-        "pid": os.getpid(),
-        "version": __version__,
-        "started_at": timestamp(daemon.started_at),
+        **_process(daemon.state, daemon.started_at),
         "workers": sum(queue.workers for queue in settings.queues.values()),
         "journal": {"kind": dispatcher.journal.db.kind, "writable": dispatcher.writable},
         "jobs": {state: sum(each[state] for each in counts.values()) for state in STATES},

@@ -12,6 +12,7 @@ from qdaemon.model.text import counted, printable
 
 _STATES = ("queued", "succeeded", "failed", "cancelled")  # The running are the busy workers.
 _JOBS_SHOWN = 20
+ROUTE = "/v1/status?partial=true"
 
 
 @click.command()
@@ -21,14 +22,21 @@ def status(remote: Remote, as_json: bool) -> None:
     """Show the daemon, its queues and what is running.
 
     Also lists its schedules, other hosts, and the old processes that linger after an upgrade,
-    each with its release and its jobs.
+    each with its release and its jobs. While the journal cannot be read, it shows what the daemon
+    itself knows.
     """
-    report(remote.get("/v1/status"), as_json)
+    report(remote.get(ROUTE), as_json)
+
+
+def is_partial(status: Json) -> bool:
+    return "journal_error" in status
 
 
 def report(status: Json, as_json: bool) -> None:
     if as_json:
         print_json(status)
+    elif is_partial(status):
+        display.show(headline(status), running(status, _JOBS_SHOWN))
     else:
         display.show(
             headline(status),
@@ -40,16 +48,18 @@ def report(status: Json, as_json: bool) -> None:
 
 
 def headline(status: Json) -> RenderableType:
-    lines: list[RenderableType] = [
-        Text.assemble(
-            (f"qdaemon {status['version']} ", "bold"),
-            display.coloured(status["state"]),
-            f", pid {status['pid']}, up {display.lasted(status['started_at'])}, "
-            f"{counted(status['workers'], 'worker')}, {status['journal']['kind']} journal",
-        )
-    ]
+    title = Text.assemble(
+        (f"qdaemon {status['version']} ", "bold"),
+        display.coloured(status["state"]),
+        f", pid {status['pid']}, up {display.lasted(status['started_at'])}",
+    )
+    lines: list[RenderableType] = [title]
     if status["drain"]:
         lines.append(drain_bar(status["drain"]))
+    if is_partial(status):
+        cause = printable(status["journal_error"], 300)
+        return Group(*lines, Text(f"The journal cannot be read: {cause}", "red"))
+    title.append(f", {counted(status['workers'], 'worker')}, {status['journal']['kind']} journal")
     if not status["journal"]["writable"]:
         lines.append(Text("The journal cannot be written: no job is accepted or started.", "red"))
     if unknown := status["unknown_tasks"]:
@@ -122,14 +132,20 @@ def nodes(status: Json) -> RenderableType | None:
 
 def running(status: Json, most: int) -> RenderableType | None:
     """The jobs that have run longest."""
-    jobs = sorted(status["running"], key=lambda job: (job["started_at"], job["id"]))
-    table = jobview.running_table(jobs[:most])
+    if is_partial(status):
+        rows = ([str(job["id"]), job["task"], job["queue"]] for job in status["running"][:most])
+        table = display.table([">JOB", "TASK~", "QUEUE"], rows)
+    else:
+        jobs = sorted(status["running"], key=lambda job: (job["started_at"], job["id"]))
+        table = jobview.running_table(jobs[:most])
     others = count_running(status) - most
     return table if table is None or others <= 0 else Group(table, f"and {others:,} more")
 
 
 def count_running(status: Json) -> int:
     """On this host. The status describes only the first thousand."""
+    if is_partial(status):
+        return int(status["busy"])
     return sum(len(node["jobs"]) for node in status["nodes"] if node["local"])
 
 

@@ -6,6 +6,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from operator import itemgetter
 
 import click
 from rich.console import Group
@@ -13,7 +14,7 @@ from rich.console import Group
 from qdaemon.cli import display, forecast, jobview, shutdowns, status
 from qdaemon.cli.params import json_option
 from qdaemon.cli.remote import Json, Remote, pass_remote, print_json
-from qdaemon.model.errors import Error, Unreachable
+from qdaemon.model.errors import Error, Refused, Unreachable
 from qdaemon.model.text import counted
 from qdaemon.system.pidfd import pidfd_open
 
@@ -40,11 +41,12 @@ def stop(remote: Remote, patient: bool, dry_run: bool, as_json: bool) -> None:
 
     Ctrl-C ends the waiting, but not the stop.
     """
-    before = remote.get("/v1/status")
     if dry_run:
-        forecast.report(before, patient, as_json)
+        forecast.report(remote.get("/v1/status"), patient, as_json)
         return
 
+    with suppress(Refused):  # Any answer shows that a daemon is there, and this needs no journal.
+        remote.get("/v1/caller")
     with _showing_the_drain(remote):
         answer = _ask_to_stop(remote, patient)
     # From outside the daemon's container, its pid names some other process.
@@ -53,8 +55,10 @@ def stop(remote: Remote, patient: bool, dry_run: bool, as_json: bool) -> None:
 
     if as_json:
         print_json(answer)
-    else:
+    elif answer["report"]:
         display.show(Group("Stopped.", shutdowns.describe(answer["report"])))
+    else:
+        click.echo("Stopped.")
     if answer["exit_status"]:
         click.echo(
             "Error: the daemon could not flush its journal, so jobs that it finished last may "
@@ -92,7 +96,7 @@ def _showing_the_drain(remote: Remote) -> Iterator[None]:
         with _redrawn() if sys.stderr.isatty() else _logged() as draw:
             while not done.wait(_LOOK_EVERY):
                 with suppress(Error):
-                    seen = remote.request("GET", "/v1/status", timeout=_LOOK_TIMEOUT)
+                    seen = remote.request("GET", status.ROUTE, timeout=_LOOK_TIMEOUT)
                     if seen["drain"]:
                         draw(seen)
 
@@ -121,7 +125,8 @@ def _logged() -> Iterator[Callable[[Json], None]]:
     def tell(seen: Json) -> None:
         nonlocal told
         jobs = seen["running"]
-        names = ", ".join(f"{job['id']} {jobview.title(job)}" for job in jobs[:_JOBS_NAMED])
+        title = itemgetter("task") if status.is_partial(seen) else jobview.title
+        names = ", ".join(f"{job['id']} {title(job)}" for job in jobs[:_JOBS_NAMED])
         more = ", ..." if len(jobs) > _JOBS_NAMED else ""
         news = f"Waiting for {counted(status.count_running(seen), 'job')}: {names}{more}"
         if jobs and news != told:

@@ -41,7 +41,7 @@ def top(remote: Remote, interval: float, as_json: bool) -> None:
     Press q to leave. It ends by itself when the daemon does. Without a terminal, or with --json,
     it prints the status once.
     """
-    seen = remote.get("/v1/status")
+    seen = remote.get(status.ROUTE)
     if as_json or not (sys.stdin.isatty() and sys.stdout.isatty()):
         status.report(seen, as_json)
         return
@@ -60,9 +60,10 @@ def _watch(remote: Remote, seen: Json, interval: float) -> None:
             if _asked_to_leave(within=interval):
                 return
             before, before_at = seen, seen_at
-            seen, seen_at = remote.get("/v1/status"), time.monotonic()
+            seen, seen_at = remote.get(status.ROUTE), time.monotonic()
             # Retention lowers the counts now and then.
-            rate = max(0, _ended(seen) - _ended(before)) / (seen_at - before_at)
+            if not (status.is_partial(seen) or status.is_partial(before)):
+                rate = max(0, _ended(seen) - _ended(before)) / (seen_at - before_at)
 
 
 def _ended(seen: Json) -> int:
@@ -70,6 +71,8 @@ def _ended(seen: Json) -> int:
 
 
 def _frame(screen: Console, seen: Json, rate: float) -> RenderableType:
+    if status.is_partial(seen):
+        return Group(status.headline(seen), Text("Press q to leave.", "dim"))
     parts = [status.headline(seen), Text(f"{rate:,.1f} jobs/s. Press q to leave.", "dim")]
     for table in status.queues(seen), status.nodes(seen) if len(seen["nodes"]) > 1 else None:
         if table is not None:

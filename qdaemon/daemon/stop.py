@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import NoReturn
 
 from qdaemon.api import render
+from qdaemon.api.daemon import stop_answer
 from qdaemon.daemon import listeners
 from qdaemon.daemon.budget import BACKSTOP_MARGIN, Budget
 from qdaemon.daemon.leave import leave
@@ -191,12 +192,7 @@ class Stop:
             chores.append(threads.in_background("textfile", service.metrics.write_textfile))
         futures.wait(chores, max(_left(flush_by), _GOODBYE_TIMEOUT))
 
-        answer = {
-            "pid": os.getpid(),
-            "pid_namespace": os.stat("/proc/self/ns/pid").st_ino,
-            "exit_status": status,
-            "report": report and render.report(report),
-        }
+        answer = stop_answer(status, render.report(report) if report else None)
         for waiting in self._loop.awaiting_stop:
             waiting.set_result(answer)
         if self._loop.awaiting_stop:

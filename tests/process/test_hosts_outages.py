@@ -83,6 +83,25 @@ def test_stop_ends_on_time_while_the_server_does_not_answer(fleet, cable):
     assert time.monotonic() - began < 3
 
 
+@pytest.mark.parametrize("outage", ["refusing", "silent"])
+def test_status_and_stop_work_without_the_server(fleet, cable, outage):
+    toml = "[shutdown]\ndeadline = 2\nflush_timeout = 0.5"
+    host = fleet.add(toml, lease=60, url=cable.carrying(fleet.url)).start()
+    job = host.submit("hold", "a")
+    fleet.wait_for_ledger("start a")
+    cable.close() if outage == "refusing" else cable.cut()
+    host.wait_for_log("cannot write the journal")
+
+    shown = host.cli("status")
+    assert shown.returncode == 0, shown.stderr
+    assert f"running, pid {host.pid}" in shown.stdout
+    assert "The journal cannot be read" in shown.stdout
+    assert f"{job.id}  jobs.hold" in shown.stdout
+    stopped = host.cli("stop")
+    assert (stopped.returncode, stopped.stdout, host.wait()) == (74, "Stopped.\n", 74)
+    assert f"Waiting for 1 job: {job.id} jobs.hold" in stopped.stderr
+
+
 def test_claim_whose_answer_was_lost_is_given_back_uncounted(fleet, cable):
     host = fleet.add(url=cable.carrying(fleet.url)).start()
     cable.lose_answer_to_commit_of("SET state = 'running'")
@@ -104,15 +123,17 @@ def test_start_whose_answer_was_lost_tries_again_as_a_new_node(fleet, cable):
 
 def test_start_waits_for_the_server_and_answers_meanwhile(fleet, postgres):
     postgres.stop()
-    waiting, stopped = fleet.add().launch(), fleet.add().launch()
-    for host in (waiting, stopped):
+    waiting, signalled, told = hosts = [fleet.add().launch() for _ in range(3)]
+    for host in hosts:
         wait_for(lambda h=host: h.heard("STATUS=waiting for the database"), "the wait")
     assert waiting.heard("EXTEND_TIMEOUT_USEC=")
     assert waiting.http("POST", "/v1/jobs", {"task": "jobs.echo"})[0] == 503
     withheld = {"Expect": "100-continue", "Content-Length": "2"}
     assert waiting.http("POST", "/v1/jobs", headers=withheld)[0] == 503
     assert [waiting.http("GET", path)[0] for path in ("/healthz", "/readyz")] == [200, 503]
-    assert stopped.stop(signal.SIGTERM) == 0
+    assert "Connection refused" in waiting.cli("status").stdout
+    assert signalled.stop(signal.SIGTERM) == 0
+    assert (told.cli("stop").stdout, told.wait()) == ("Stopped.\n", 0)
     checked = waiting.cli("check")
     assert (checked.returncode, "Connection refused" in checked.stdout) == (1, True)
 
