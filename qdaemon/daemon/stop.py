@@ -47,6 +47,9 @@ class Stop:
         budget, wait = self._budget, self._loop.wait
 
         self._begin_draining()
+        # Once systemd has heard of a stop it sends no TERM, and that is what ends our patience.
+        wait(lambda: self._all_done() or not budget.patient, until=lambda: budget.cut_off)
+        self._tell_systemd()
         wait(self._all_done, until=lambda: budget.cut_off)
         self._end_phase("drain")
 
@@ -82,10 +85,13 @@ class Stop:
         self._pool.drain()
         futures.wait([noted], _NOTE_TIMEOUT)  # So whoever sees us stopping can rely on the note.
         service.state = "draining"
-        service.systemd.notify("STOPPING=1")  # After a handover, systemd no longer hears us.
         self._loop.beat_now()
         jobs, left = counted(service.jobs_at_stop, "running job"), budget.deadline - budget.began
         log.info("draining: waiting up to %s for %s", span(left), jobs)
+
+    def _tell_systemd(self) -> None:
+        self._service.systemd.notify("STOPPING=1")  # After a handover, it no longer hears us.
+        self._loop.beat_now()  # That has started its timer, so ask for the time that we need.
 
     def _all_done(self) -> bool:
         return self._pool.drained and not self._older_pids() and not self._loop.is_answering()

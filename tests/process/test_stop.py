@@ -24,7 +24,8 @@ def command_pid(daemon):
 
 def begin_stop(daemon, number=signal.SIGTERM):
     daemon.send(number)
-    wait_for(lambda: daemon.heard("STOPPING=1"), "STOPPING=1")
+    news = "STATUS=draining" if number == signal.SIGQUIT else "STOPPING=1"
+    wait_for(lambda: daemon.heard(news), news)
 
 
 def timed_stop(daemon):
@@ -163,7 +164,9 @@ def test_quit_is_patient_until_a_term_starts_the_deadline(daemon):
     daemon.wait_for_ledger("start a")
     begin_stop(daemon, signal.SIGQUIT)
     wait_for(lambda: daemon.status()["drain"]["elapsed_seconds"] > 1)
+    assert not daemon.heard("STOPPING=1")  # Or systemd would never send that TERM.
     status, took = timed_stop(daemon)
+    wait_for(lambda: daemon.heard("STOPPING=1"))
     assert (status, took >= 0.4) == (0, True)
     assert daemon.start().shutdowns()[0]["outcome"] == "deadline"
 
