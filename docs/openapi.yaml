@@ -1166,6 +1166,7 @@ components:
         state: {$ref: "#/components/schemas/Lifecycle"}
         pid: {type: integer}
         version: {type: string}
+        unit: {type: [string, "null"], description: The systemd service that the daemon is.}
         started_at: {$ref: "#/components/schemas/Time"}
         workers: {type: integer}
         journal:

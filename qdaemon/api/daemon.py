@@ -28,6 +28,7 @@ class Daemon(Protocol):
 
     state: Lifecycle
     started_at: float
+    unit: str | None
     catalog: Catalog
     dispatcher: Dispatcher
 

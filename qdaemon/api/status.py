@@ -125,6 +125,7 @@ def _status(backend: Backend, view: View) -> dict[str, Any]:
     declared = schedule_status.declared(daemon.catalog, view, daemon.catalog.schedules)
     return {
         **_process(daemon.state, daemon.started_at),
+        "unit": daemon.unit,
         "workers": sum(queue.workers for queue in settings.queues.values()),
         "journal": {"kind": dispatcher.journal.db.kind, "writable": dispatcher.writable},
         "jobs": {state: sum(each[state] for each in counts.values()) for state in STATES},

@@ -5,10 +5,16 @@ from urllib.parse import quote
 
 import click
 
+from qdaemon.cli.identity import Identity
 from qdaemon.cli.params import json_option
 from qdaemon.cli.remote import Json, Remote, pass_remote, print_json
-from qdaemon.model.errors import Error
+from qdaemon.model.errors import Error, Refused
 from qdaemon.model.text import printable
+
+_ABOUT_THIS_DAEMON = (
+    *("reload_failed", "upgrade_failed", "backup_failed"),
+    *("wrong_state", "unknown_queue", "not_found"),
+)
 
 
 @click.command()
@@ -20,9 +26,9 @@ def reload(remote: Remote, as_json: bool) -> None:
     Running jobs are not disturbed. If anything in the file is wrong, the old settings stay, and
     this fails with the cause. New code needs `qdaemon upgrade` instead.
     """
-    answer = remote.post("/v1/reload")
+    answer, daemon = _order(remote, "/v1/reload")
     changed = ", ".join(answer["changed"])
-    _tell(answer, as_json, f"Reloaded. Changed: {changed or 'nothing'}.")
+    _tell(answer, as_json, f"Reloaded {daemon}. Changed: {changed or 'nothing'}.")
 
 
 @click.command()
@@ -34,11 +40,11 @@ def upgrade(remote: Remote, as_json: bool) -> None:
     A new process starts and takes over, while the old one finishes its jobs. If the new one cannot
     start, the old one keeps serving, and this fails with the cause.
     """
-    answer = remote.post("/v1/upgrade")
+    answer, daemon = _order(remote, "/v1/upgrade")
     _tell(
-        answer,
+        answer | {"unit": daemon.unit, "version": daemon.version, "release": daemon.release},
         as_json,
-        f"Upgraded: pid {answer['pid']} has taken over. "
+        f"Upgraded {daemon} to {daemon.code}: pid {answer['pid']} has taken over. "
         f"Pid {answer['previous_pid']} exits once its jobs have ended.",
     )
 
@@ -52,7 +58,8 @@ def quiet(remote: Remote, as_json: bool) -> None:
     Running jobs carry on, and submissions are still accepted. /readyz answers 503. It lasts until
     `qdaemon resume` or a restart.
     """
-    _tell(remote.post("/v1/quiet"), as_json, "Quiet: no job starts until `qdaemon resume`.")
+    answer, daemon = _order(remote, "/v1/quiet")
+    _tell(answer, as_json, f"Quiet: {daemon} starts no job until `qdaemon resume`.")
 
 
 @click.command()
@@ -65,8 +72,8 @@ def pause(remote: Remote, queue: str, as_json: bool) -> None:
     Its running jobs carry on, and it still accepts submissions. The pause is kept over restarts,
     until `qdaemon resume QUEUE`.
     """
-    answer = remote.post(_queue_route(queue, "pause"))
-    _tell(answer, as_json, f"Paused the queue {queue}, until `qdaemon resume {queue}`.")
+    answer, daemon = _order(remote, _queue_route(queue, "pause"))
+    _tell(answer, as_json, f"Paused the queue {queue} of {daemon}, until `qdaemon resume {queue}`.")
 
 
 @click.command()
@@ -76,9 +83,11 @@ def pause(remote: Remote, queue: str, as_json: bool) -> None:
 def resume(remote: Remote, queue: str | None, as_json: bool) -> None:
     """End a quiet, or the pause of QUEUE."""
     if queue is not None:
-        _tell(remote.post(_queue_route(queue, "resume")), as_json, f"Resumed the queue {queue}.")
+        answer, daemon = _order(remote, _queue_route(queue, "resume"))
+        _tell(answer, as_json, f"Resumed the queue {queue} of {daemon}.")
         return
-    _tell(remote.post("/v1/resume"), as_json, "The daemon is running.")
+    answer, daemon = _order(remote, "/v1/resume")
+    _tell(answer, as_json, f"Resumed {daemon}.")
     for name, held in remote.get("/v1/status")["queues"].items():
         if held["paused"]:
             click.echo(f"The queue {name} stays paused, until `qdaemon resume {name}`.", err=True)
@@ -93,9 +102,20 @@ def backup(remote: Remote, path: str, as_json: bool) -> None:
 
     The daemon writes PATH, so it must be allowed to. An existing file is never replaced.
     """
-    answer = remote.post("/v1/backup", {"path": os.path.abspath(path)})
+    answer, daemon = _order(remote, "/v1/backup", {"path": os.path.abspath(path)})
     _check_that_we_see(answer["path"])
-    _tell(answer, as_json, f"Copied the journal to {answer['path']} ({answer['bytes']:,} bytes).")
+    copy = f"{answer['path']} ({answer['bytes']:,} bytes)"
+    _tell(answer, as_json, f"Copied the journal of {daemon} to {copy}.")
+
+
+def _order(remote: Remote, target: str, body: Json | None = None) -> tuple[Json, Identity]:
+    """The answer, and whose it is."""
+    try:
+        return remote.post(target, body), Identity.ask(remote)
+    except Refused as error:
+        if error.code not in _ABOUT_THIS_DAEMON:
+            raise
+        raise Refused(error.code, f"{Identity.ask(remote)}: {error}") from None
 
 
 def _check_that_we_see(copy: str) -> None:

@@ -58,6 +58,7 @@ class Service:
     ) -> None:
         self.process = process
         self.systemd = process.systemd
+        self.unit = process.systemd.unit
         self.release = release
         self.catalog = catalog
         self.listeners = listeners

@@ -1,6 +1,7 @@
 """Talks to systemd, from the main thread. Without systemd, every call does nothing."""
 
 import os
+import re
 import socket
 import time
 from contextlib import suppress
@@ -36,6 +37,16 @@ class Systemd:
     @property
     def is_listening(self) -> bool:
         return self._notifier.socket is not None
+
+    @property
+    def unit(self) -> str | None:
+        """The service that we are, and not one that merely holds the terminal we came from."""
+        if "INVOCATION_ID" in self._env and "NOTIFY_SOCKET" in self._env:
+            with suppress(OSError), open("/proc/self/cgroup", errors="replace") as groups:
+                for line in groups:
+                    if found := re.match(r"\d+:(?:name=systemd)?:.*/([^/]+\.service)\b", line):
+                        return found[1]
+        return None
 
     @property
     def watchdog_interval(self) -> float | None:
