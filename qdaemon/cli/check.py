@@ -188,6 +188,7 @@ def _as_text(report: _Report) -> Iterator[RenderableType | None]:
     yield display.facts(
         [
             ("settings", settings.path or "built in; give a file with --config"),
+            ("included", _some_of(list(settings.files.included)) if settings.include else None),
             ("state", settings.state_dir),
             ("socket", settings.socket),
             ("network", network.summary(settings)),

@@ -21,12 +21,9 @@ def findings(settings: Settings, *, supervised: bool) -> Iterator[Finding]:
     if log := settings.log.file:
         yield from _log_file(log, if_missing)
     yield from _programs(settings)
-    if (
-        settings.path
-        and _holds_password(settings)
-        and os.stat(settings.path).st_mode & stat.S_IROTH
-    ):
-        problem = f"every user can read the password in {settings.path}"
+    file = settings.files.of("database")
+    if file and _holds_password(settings) and os.stat(file).st_mode & stat.S_IROTH:
+        problem = f"every user can read the password in {file}"
         fix = "move it to the daemon user's ~/.pgpass"
         yield Finding("warning", "password", "database", problem, fix)
 

@@ -69,11 +69,12 @@ def _prepare(service: Service) -> _Prepared:
     for key in _changed(old, new):
         if key in NEED_RESTART + _NEED_UPGRADE:
             way = "restart the daemon" if key in NEED_RESTART else "run qdaemon upgrade, or restart"
-            raise Misconfigured(f"{new.path}: {key}: a reload cannot change this; {way}")
+            raise Misconfigured(f"{new.files.at(key)}: a reload cannot change this; {way}")
     for name, queue in new.queues.items():
         if source_of(queue, new) not in service.release.sources:
+            where = new.files.at(f"queues.{name}")
             raise Misconfigured(
-                f"{new.path}: queues.{name}: a reload cannot change which python or modules a "
+                f"{where}: a reload cannot change which python or modules a "
                 "queue runs; run qdaemon upgrade, or restart"
             )
     catalog = Catalog.build(new, service.release)
@@ -119,6 +120,5 @@ def _swap(service: Service, prepared: _Prepared) -> None:
 
 
 def _changed(old: Settings, new: Settings) -> list[str]:
-    return [
-        key.name for key in fields(Settings) if getattr(old, key.name) != getattr(new, key.name)
-    ]
+    keys = [key.name for key in fields(Settings) if key.compare]
+    return [key for key in keys if getattr(old, key) != getattr(new, key)]

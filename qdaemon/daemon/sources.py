@@ -7,8 +7,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from qdaemon.model.errors import Misconfigured
-from qdaemon.settings import file
+from qdaemon.settings import file, include
 from qdaemon.settings.schema import Settings
+from qdaemon.settings.socket import top_level
 
 _NOT_OURS = {"__pycache__", "node_modules"}
 
@@ -19,6 +20,7 @@ class Sources:
     def __init__(self, config: str | None) -> None:
         self._config = config and os.path.abspath(config)
         self._roots: set[str] = set()
+        self._patterns: object = []
         self.settings: Settings | None = None  # The last that could be read.
         self._read_settings()
         self._seen = self._look()
@@ -27,7 +29,7 @@ class Sources:
         """Those that were written, made or removed since the last call."""
         before, self._seen = self._seen, self._look()
         changed = sorted({path for path, _ in before.items() ^ self._seen.items()})
-        if self._config in changed:
+        if self._config in changed or not all(path.endswith(".py") for path in changed):
             self._read_settings()
             self._seen = self._look() | self._seen
         for path in changed:
@@ -36,6 +38,8 @@ class Sources:
 
     def _read_settings(self) -> None:
         with suppress(Misconfigured):  # The daemon says what is wrong.
+            if self._config:  # First, since the mistake may be in a file that it includes.
+                self._patterns = top_level(self._config).get("include", [])
             self.settings = settings = file.load(self._config)
             lists = [settings.modules, *map(settings.modules_of, settings.queues.values())]
             packages = {module.partition(".")[0] for modules in lists for module in modules}
@@ -44,11 +48,16 @@ class Sources:
     def _look(self) -> dict[str, tuple[int, int]]:
         paths = {path for root in self._roots for path in self._modules_in(root)}
         found = {}
-        for path in filter(None, [self._config, *paths]):
+        for path in filter(None, [self._config, *self._included(), *paths]):
             with suppress(OSError):
                 stat = os.stat(path)
                 found[path] = (stat.st_mtime_ns, stat.st_size)
         return found
+
+    def _included(self) -> list[str]:
+        with suppress(Misconfigured):
+            return include.files(self._patterns, self._config) if self._config else []
+        return []
 
     def _modules_in(self, root: str) -> Iterator[str]:
         if root.endswith(".py"):

@@ -36,7 +36,8 @@ class Catalog:
         recipes, described, queues_of = {}, {}, dict[str, list[str]]()
         for name, queue in settings.queues.items():
             if queue.isolation != "process" and release.unfit_for_threads:
-                raise Misconfigured(f"{settings.path}: queues.{name}: {release.unfit_for_threads}")
+                where = settings.files.at(f"queues.{name}")
+                raise Misconfigured(f"{where}: {release.unfit_for_threads}")
             recipes[name], tasks = release.sources[source_of(queue, settings)]
             described.update(tasks)
             for task in tasks:
@@ -48,9 +49,8 @@ class Catalog:
         }
         for name, command in settings.commands.items():
             if name in specs:
-                raise Misconfigured(
-                    f"{settings.path}: commands.{name}: a Python task has this name"
-                )
+                where = settings.files.at(f"commands.{name}")
+                raise Misconfigured(f"{where}: a Python task has this name")
             options = Options(**command.options)
             specs[name] = TaskSpec(name, options, list(settings.queues), command=command)
 
@@ -65,9 +65,10 @@ class Catalog:
                 catalog.require(schedule.task)
                 catalog.scheduled_job(name, schedule)
             except (Invalid, Refused) as error:
-                in_settings = name in settings.schedules
-                where = f"{settings.path}: schedules." if in_settings else "the schedule of "
-                raise Misconfigured(f"{where}{name}: {error}") from None
+                where = f"the schedule of {name}"
+                if name in settings.schedules:
+                    where = settings.files.at(f"schedules.{name}")
+                raise Misconfigured(f"{where}: {error}") from None
         return catalog
 
     @functools.cached_property
@@ -152,9 +153,10 @@ class Catalog:
                 self._check_handler(options.on_failure)
             except Invalid as error:
                 where = f"the task {task}"
-                if self.is_command(task):
-                    key = "" if task == AD_HOC else f": commands.{task}"
-                    where = f"{self.settings.path}{key}"
+                if task == AD_HOC:
+                    where = str(self.settings.files.of("on_failure"))
+                elif task in self.settings.commands:
+                    where = self.settings.files.at(f"commands.{task}")
                 raise Misconfigured(f"{where}: {error}") from None
 
     def _check_handler(self, handler: str | bool | None) -> None:

@@ -1,7 +1,6 @@
 """Reads and checks the settings file."""
 
 import re
-import tomllib
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -21,8 +20,9 @@ from qdaemon.settings import (
     template,
     zones,  # noqa: F401  It must note TZ now, in case a reload brings the first schedule.
 )
-from qdaemon.settings.schema import Command, Queue, Schedule, Settings
-from qdaemon.settings.socket import absolute, implied_socket, read_text
+from qdaemon.settings.document import gather
+from qdaemon.settings.schema import Command, Files, Queue, Schedule, Settings
+from qdaemon.settings.socket import implied_socket, read_text
 
 T = TypeVar("T")
 
@@ -35,16 +35,13 @@ def load(path: str | None, *, as_pid_1: bool = False) -> Settings:
 
 
 def parse(text: str, path: str | None, *, as_pid_1: bool = False) -> Settings:
+    document, files = gather(text, path)
     try:
-        document = tomllib.loads(text)
-        settings = _read(document, path)
-    except tomllib.TOMLDecodeError as error:
-        hint = hints.for_syntax(text, error)
-        raise Misconfigured(f"{path}: not valid TOML: {error}{hint}") from None
+        settings = _read(document, files)
     except Invalid as error:
         problem = hints.for_misplaced_key(error) or error.problem
-        raise Misconfigured(f"{path or 'default settings'}: {error.key}: {problem}") from None
-    except (ValueError, RecursionError) as error:  # tomllib's, for a value too long or too deep.
+        raise Misconfigured(f"{files.at(error.key)}: {problem}") from None
+    except (ValueError, RecursionError) as error:  # For a value too long or too deep.
         raise Misconfigured(f"{path}: not valid TOML: {error}") from None
     if as_pid_1 and "deadline" not in document.get("shutdown", {}):
         shutdown = replace(settings.shutdown, deadline=schema.DEADLINE_AS_PID_1)
@@ -58,10 +55,11 @@ def parsers(path: str | None) -> dict[str, Parser[Any]]:
     def location(value: object) -> str:
         if not (given := values.string(value)):
             raise values.expected("a path", value)
-        return absolute(given, path or ".")
+        return locations.absolute(given, path or ".")
 
     modules = values.list_of(_module)
     return {
+        "include": values.list_of(location),
         "state_dir": location,
         "socket": location,
         "database": _database,
@@ -138,12 +136,12 @@ def parsers(path: str | None) -> dict[str, Parser[Any]]:
     }
 
 
-def _read(document: dict[str, Any], path: str | None) -> Settings:
-    given = values.fields(document, parsers(path))
+def _read(document: dict[str, Any], files: Files) -> Settings:
+    given = values.fields(document, parsers(files.main))
     given.setdefault("socket", implied_socket(given.get("state_dir")))
     given.setdefault("state_dir", locations.user_state_dir())
     given["queues"] = {DEFAULT_QUEUE: Queue(), **given.get("queues", {})}
-    settings = Settings(path=path, **given)
+    settings = Settings(path=files.main, files=files, **given)
 
     if (length := len(settings.socket.encode())) > _LONGEST_SOCKET_PATH:
         raise Invalid(

@@ -22,7 +22,9 @@ _HOMES = {
         "under [limits]": schema.Limits,
     }.items()
     for field in fields(section)
-} | dict.fromkeys(["state_dir", "socket", "database", "modules", "python_path", "on_failure"], _TOP)
+} | dict.fromkeys(
+    ["include", "state_dir", "socket", "database", "modules", "python_path", "on_failure"], _TOP
+)
 _HOMES["listen"] = "under [metrics], or under [http]"
 
 

@@ -1,4 +1,4 @@
-"""Where the state directory and the socket are when nobody says."""
+"""Where paths in the settings lead, and where the state and the socket are when nobody says."""
 
 import os
 
@@ -23,3 +23,9 @@ def default_socket() -> str:
         return named
     own = user_socket()
     return own if os.path.exists(own) else SYSTEM_SOCKET
+
+
+def absolute(value: str, settings_path: str) -> str:
+    """A path from the settings file. Symlinks stay, since a deploy may move them."""
+    directory = os.path.dirname(os.path.abspath(settings_path))
+    return os.path.normpath(os.path.join(directory, os.path.expanduser(value)))

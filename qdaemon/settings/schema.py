@@ -130,10 +130,32 @@ class Schedule:
 
 
 @dataclass(frozen=True)
+class Files:
+    """Which file each setting came from."""
+
+    main: str | None = None
+    included: Sequence[str] = ()
+    origins: Mapping[str, str] = field(default_factory=dict)  # By dotted key, from included files.
+
+    def of(self, key: str) -> str | None:
+        while key and key not in self.origins:
+            key = key.rpartition(".")[0]
+        return self.origins.get(key, self.main)
+
+    def at(self, key: str) -> str:
+        """How a message about this key begins. It names every file that has a part of it."""
+        parts = (file for part, file in self.origins.items() if part.startswith(f"{key}."))
+        named = dict.fromkeys([self.of(key) or "default settings", *parts])
+        return f"{' or '.join(named)}: {key}"
+
+
+@dataclass(frozen=True)
 class Settings:
     state_dir: str
     socket: str
     path: str | None = None  # The file that these came from.
+    include: tuple[str, ...] = ()
+    files: Files = field(default=Files(), compare=False, repr=False)
     database: str | None = field(default=None, repr=False)  # It may hold a password.
     lease: float = 15.0
     modules: tuple[str, ...] = ()

@@ -3,6 +3,7 @@
 import os
 import re
 import tomllib
+from typing import Any
 
 from qdaemon.model.errors import Misconfigured
 from qdaemon.settings import locations
@@ -19,29 +20,54 @@ def read_text(path: str) -> str:
         raise Misconfigured(f"{path}: line {line} is not UTF-8; save the file as UTF-8") from None
 
 
-def absolute(value: str, settings_path: str) -> str:
-    """A path from the settings file. Symlinks stay, since a deploy may move them."""
-    directory = os.path.dirname(os.path.abspath(settings_path))
-    return os.path.normpath(os.path.join(directory, os.path.expanduser(value)))
-
-
 def implied_socket(state_dir: str | None) -> str:
     """A daemon with a state directory of its own gets a socket of its own."""
     return os.path.join(state_dir, locations.SOCKET_NAME) if state_dir else locations.user_socket()
 
 
 def socket_in(path: str) -> str:
-    found, unreadable = {}, set()
-    for line in read_text(path).splitlines():
-        if line.lstrip().startswith("["):
+    """Falling back to a default could stop somebody else's daemon, so any doubt is an error."""
+    found = top_level(path)
+    if "socket" not in found and "include" in found:
+        from qdaemon.settings import include
+
+        for file in include.files(found["include"], path):
+            found = top_level(file) | found
+    if "socket" in found:
+        return locations.absolute(found["socket"], path)
+    return implied_socket(found.get("state_dir") and locations.absolute(found["state_dir"], path))
+
+
+def top_level(path: str) -> dict[str, Any]:
+    """The keys above the first table. Nothing below is parsed, so its size costs nothing."""
+    text = read_text(path)
+    lines = text.split("\n")
+    found: dict[str, Any] = {}
+    at, is_broken = 0, False
+    while at < len(lines) and not lines[at].lstrip().startswith("["):
+        statement, at = _statement(lines, at)
+        is_broken |= statement is None
+        found |= statement or {}
+    for key in ("socket", "state_dir", "include"):
+        if key not in found:
+            if is_broken and re.search(rf"""(?m)^\W*{key}\b""", re.sub("#.*", "", text)):
+                raise Misconfigured(f"{path}: {key}: not valid TOML; fix it, or use --socket")
+        elif key != "include" and not (found[key] and isinstance(found[key], str)):
+            raise Misconfigured(f"{path}: {key}: expected a path; fix it, or use --socket")
+        elif key == "socket":
             break
-        try:
-            found.update(tomllib.loads(line))
-        except (ValueError, RecursionError):
-            if key := re.match(r"\s*(socket|state_dir)\b", line):
-                unreadable.add(key[1])
-    # Falling back to a default here could stop somebody else's daemon.
-    if "socket" not in found and unreadable:
-        raise Misconfigured(f"{path}: {min(unreadable)}: not valid TOML; fix it, or use --socket")
-    paths = {key: absolute(value, path) for key, value in found.items() if isinstance(value, str)}
-    return paths.get("socket") or implied_socket(paths.get("state_dir"))
+    return found
+
+
+def _statement(lines: list[str], first: int) -> tuple[dict[str, Any] | None, int]:
+    """The one that begins on this line, or None if it is broken; and the line to go on from."""
+    if lines[first].lstrip()[:1] in ("", "#"):
+        return {}, first + 1
+    for last in range(first, len(lines)):
+        if last == first or re.search("]|}|\"{3}|'{3}", lines[last]):
+            try:
+                return tomllib.loads("\n".join(lines[first : last + 1])), last + 1
+            except (ValueError, RecursionError) as error:
+                if "at end of document" not in str(error):
+                    break
+    return None, first + 1
