@@ -1145,7 +1145,7 @@ components:
           type: string
           x-extensible-enum:
             [exception, exit_status, cannot_start, bad_result, invalid, retry, timeout, cancelled,
-             expired, dependency_failed, unknown_outcome, crashed, duplicate, unknown_dependency,
+             expired, dependency_failed, unknown_outcome, crashed, undelivered, duplicate, unknown_dependency,
              internal, workflow, not_found, memory]
 
     Counts:

@@ -178,3 +178,200 @@ tests:
             exp_annotations:
               summary: Jobs in mail on bad ignore a timeout or a cancel.
               description: A thread cannot be killed. Restart, and give the queue isolation = "process".
+
+  - name: a failed upgrade, until one works
+    interval: 1m
+    input_series:
+      - series: qdaemon_upgrade_failures_total{job="qdaemon", instance="bad"}
+        values: 1x5 0
+      - series: qdaemon_upgrade_failures_total{job="qdaemon", instance="corrected"}
+        values: 1x3 0x2
+    alert_rule_test:
+      - alertname: QdaemonUpgradeFailed
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: qdaemon, instance: bad}
+            exp_annotations:
+              summary: An upgrade of bad failed, and the old code is still running.
+              description: Its log has the cause. A restart would load the same new code, so fix that or put the old back.
+      - {alertname: QdaemonUpgradeFailed, eval_time: 6m}
+
+  - name: a schedule that fails, until it succeeds
+    interval: 1m
+    input_series:
+      - series: qdaemon_schedule_enabled{job="qdaemon", instance="bad", schedule="nightly"}
+        values: 1x20
+      - series: qdaemon_schedule_last_outcome{job="qdaemon", instance="bad", schedule="nightly", outcome="failed"}
+        values: 0 1 0
+      - series: qdaemon_schedule_enabled{job="qdaemon", instance="disabled", schedule="nightly"}
+        values: 0x2
+      - series: qdaemon_schedule_last_outcome{job="qdaemon", instance="disabled", schedule="nightly", outcome="failed"}
+        values: 1x2
+    alert_rule_test:
+      - {alertname: QdaemonScheduleFailing, eval_time: 0m}
+      - alertname: QdaemonScheduleFailing
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: qdaemon, instance: bad, schedule: nightly, outcome: failed}
+            exp_annotations:
+              summary: The last job of the schedule nightly on bad failed.
+              description: "`qdaemon schedules` says why. Once that is fixed, `qdaemon trigger` clears this."
+      - {alertname: QdaemonScheduleFailing, eval_time: 2m}
+
+  - name: a schedule's job that hangs, or never starts
+    interval: 1m
+    input_series:
+      - series: qdaemon_schedule_enabled{job="qdaemon", instance="bad", schedule="skipping"}
+        values: 1x20
+      - series: qdaemon_schedule_unfinished_age_seconds{job="qdaemon", instance="bad", schedule="skipping"}
+        values: 60+60x20
+      - series: qdaemon_schedule_missed_ticks_in_a_row{job="qdaemon", instance="bad", schedule="skipping"}
+        values: 1+1x20
+      - series: qdaemon_schedule_enabled{job="qdaemon", instance="bad", schedule="overlapping"}
+        values: 1x20
+      - series: qdaemon_schedule_unfinished_age_seconds{job="qdaemon", instance="bad", schedule="overlapping"}
+        values: 90000+60x20
+      - series: qdaemon_schedule_enabled{job="qdaemon", instance="bad", schedule="waiting"}
+        values: 1x20
+      - series: qdaemon_schedule_unfinished_age_seconds{job="qdaemon", instance="bad", schedule="waiting"}
+        values: 3700+60x20
+      - series: qdaemon_schedule_status{job="qdaemon", instance="bad", schedule="waiting", status="queued"}
+        values: 1x20
+      - series: qdaemon_schedule_enabled{job="qdaemon", instance="long but on time", schedule="backup"}
+        values: 1x20
+      - series: qdaemon_schedule_unfinished_age_seconds{job="qdaemon", instance="long but on time", schedule="backup"}
+        values: 7200+60x20
+      - series: qdaemon_schedule_missed_ticks_in_a_row{job="qdaemon", instance="long but on time", schedule="backup"}
+        values: 0x20
+      - series: qdaemon_schedule_status{job="qdaemon", instance="long but on time", schedule="backup", status="queued"}
+        values: 0x20
+      - series: qdaemon_schedule_enabled{job="qdaemon", instance="ended late", schedule="backup"}
+        values: 1x20
+      - series: qdaemon_schedule_unfinished_age_seconds{job="qdaemon", instance="ended late", schedule="backup"}
+        values: 0x20
+      - series: qdaemon_schedule_missed_ticks_in_a_row{job="qdaemon", instance="ended late", schedule="backup"}
+        values: 1x20
+      - series: qdaemon_schedule_enabled{job="qdaemon", instance="disabled", schedule="backup"}
+        values: 0x20
+      - series: qdaemon_schedule_unfinished_age_seconds{job="qdaemon", instance="disabled", schedule="backup"}
+        values: 90000+60x20
+    alert_rule_test:
+      - {alertname: QdaemonScheduleStuck, eval_time: 14m}
+      - alertname: QdaemonScheduleStuck
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: qdaemon, instance: bad, schedule: skipping}
+            exp_annotations:
+              summary: A job of the schedule skipping on bad hangs, or has not started.
+              description: "`qdaemon schedules` names it, and `qdaemon show` says what it waits for."
+          - exp_labels: {severity: warning, job: qdaemon, instance: bad, schedule: overlapping}
+            exp_annotations:
+              summary: A job of the schedule overlapping on bad hangs, or has not started.
+              description: "`qdaemon schedules` names it, and `qdaemon show` says what it waits for."
+          - exp_labels: {severity: warning, job: qdaemon, instance: bad, schedule: waiting}
+            exp_annotations:
+              summary: A job of the schedule waiting on bad hangs, or has not started.
+              description: "`qdaemon schedules` names it, and `qdaemon show` says what it waits for."
+
+  - name: a schedule that was due and has not run
+    interval: 1m
+    input_series:
+      - series: qdaemon_schedule_enabled{job="qdaemon", instance="bad", schedule="expired"}
+        values: 1x20
+      - series: qdaemon_schedule_last_outcome{job="qdaemon", instance="bad", schedule="expired", outcome="cancelled"}
+        values: 1x20
+      - series: qdaemon_schedule_enabled{job="qdaemon", instance="bad", schedule="refused"}
+        values: 1x20
+      - series: qdaemon_schedule_status{job="qdaemon", instance="bad", schedule="refused", status="failing"}
+        values: 1x20
+      - series: qdaemon_schedule_last_outcome{job="qdaemon", instance="bad", schedule="refused", outcome="failed"}
+        values: 0x20
+      - series: qdaemon_schedule_enabled{job="qdaemon", instance="bad", schedule="untaken"}
+        values: 1x20
+      - series: qdaemon_schedule_next_due_timestamp_seconds{job="qdaemon", instance="bad", schedule="untaken"}
+        values: 30x20
+      - series: qdaemon_schedule_enabled{job="qdaemon", instance="failed", schedule="nightly"}
+        values: 1x20
+      - series: qdaemon_schedule_status{job="qdaemon", instance="failed", schedule="nightly", status="failing"}
+        values: 1x20
+      - series: qdaemon_schedule_last_outcome{job="qdaemon", instance="failed", schedule="nightly", outcome="failed"}
+        values: 1x20
+      - series: qdaemon_schedule_enabled{job="qdaemon", instance="not yet due", schedule="yearly"}
+        values: 1x20
+      - series: qdaemon_schedule_next_due_timestamp_seconds{job="qdaemon", instance="not yet due", schedule="yearly"}
+        values: 9000000x20
+      - series: qdaemon_schedule_last_outcome{job="qdaemon", instance="not yet due", schedule="yearly", outcome="cancelled"}
+        values: 0x20
+      - series: qdaemon_schedule_status{job="qdaemon", instance="not yet due", schedule="yearly", status="failing"}
+        values: 0x20
+      - series: qdaemon_schedule_enabled{job="qdaemon", instance="disabled", schedule="nightly"}
+        values: 0x20
+      - series: qdaemon_schedule_next_due_timestamp_seconds{job="qdaemon", instance="disabled", schedule="nightly"}
+        values: 0x20
+    alert_rule_test:
+      - alertname: QdaemonScheduleNotRunning
+        eval_time: 18m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: qdaemon, instance: bad, schedule: expired}
+            exp_annotations:
+              summary: The schedule expired on bad was due, and has not run.
+              description: "`qdaemon schedules` says what became of its last tick."
+          - exp_labels: {severity: warning, job: qdaemon, instance: bad, schedule: refused}
+            exp_annotations:
+              summary: The schedule refused on bad was due, and has not run.
+              description: "`qdaemon schedules` says what became of its last tick."
+          - exp_labels: {severity: warning, job: qdaemon, instance: bad, schedule: untaken}
+            exp_annotations:
+              summary: The schedule untaken on bad was due, and has not run.
+              description: "`qdaemon schedules` says what became of its last tick."
+
+  - name: a task that has begun to fail
+    interval: 1m
+    input_series:
+      - series: qdaemon_task_runs_total{job="qdaemon", instance="bad", task="mail", outcome="succeeded"}
+        values: 0+30x60
+      - series: qdaemon_task_runs_total{job="qdaemon", instance="bad", task="mail", outcome="failed"}
+        values: 0x10 10+10x49
+      - series: qdaemon_task_runs_total{job="qdaemon", instance="bad", task="rare", outcome="succeeded"}
+        values: 0x60
+      - series: qdaemon_task_runs_total{job="qdaemon", instance="bad", task="rare", outcome="failed"}
+        values: 0x30 1x29
+      - series: qdaemon_task_runs_total{job="qdaemon", instance="seldom", task="mail", outcome="succeeded"}
+        values: 0+100x60
+      - series: qdaemon_task_runs_total{job="qdaemon", instance="seldom", task="mail", outcome="failed"}
+        values: 0+1x60
+      - series: qdaemon_task_runs_total{job="qdaemon", instance="scheduled", task="dump", schedule="nightly", outcome="failed"}
+        values: 0+1x60
+      - series: qdaemon_task_runs_total{job="qdaemon", instance="notices", task="(notice)", outcome="failed"}
+        values: 0+1x60
+    alert_rule_test:
+      - {alertname: QdaemonTaskFailing, eval_time: 10m}
+      - alertname: QdaemonTaskFailing
+        eval_time: 45m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: qdaemon, instance: bad, task: mail}
+            exp_annotations:
+              summary: 25% of the jobs of mail on bad fail.
+              description: "`qdaemon jobs --state failed` lists them."
+          - exp_labels: {severity: warning, job: qdaemon, instance: bad, task: rare}
+            exp_annotations:
+              summary: 100% of the jobs of rare on bad fail.
+              description: "`qdaemon jobs --state failed` lists them."
+
+  - name: notices that are tried again and again
+    interval: 1m
+    input_series:
+      - series: qdaemon_task_runs_total{job="qdaemon", instance="bad", task="(notice)", outcome="retried"}
+        values: 0 2 4 5 6x5
+      - series: qdaemon_task_runs_total{job="qdaemon", instance="one hiccup", task="(notice)", outcome="retried"}
+        values: 0 1x8
+      - series: qdaemon_task_runs_total{job="qdaemon", instance="other task", task="mail", outcome="retried"}
+        values: 0+9x8
+    alert_rule_test:
+      - alertname: QdaemonNoticesFailing
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: qdaemon, instance: bad, task: (notice)}
+            exp_annotations:
+              summary: bad cannot deliver its notices of failures.
+              description: Its log says why, and `qdaemon check --notify` sends a trial.

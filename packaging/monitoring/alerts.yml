@@ -69,6 +69,16 @@ groups:
           summary: "{{ $labels.instance }} refused its settings, and may not start with them."
           description: "`qdaemon reload` prints the cause."
 
+      # The count starts again with the next process, so this lasts until an upgrade or a restart works.
+      - alert: QdaemonUpgradeFailed
+        expr: qdaemon_upgrade_failures_total{job="qdaemon"} > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: An upgrade of {{ $labels.instance }} failed, and the old code is still running.
+          description: Its log has the cause. A restart would load the same new code, so fix that or put the old back.
+
       - alert: QdaemonOldJobs
         expr: |
           qdaemon_oldest_queued_job_age_seconds{job="qdaemon"} > 15 * 60
@@ -88,3 +98,75 @@ groups:
         annotations:
           summary: Jobs in {{ $labels.queue }} on {{ $labels.instance }} ignore a timeout or a cancel.
           description: A thread cannot be killed. Restart, and give the queue isolation = "process".
+
+  - name: qdaemon-jobs
+    rules:
+      - alert: QdaemonScheduleFailing
+        expr: |
+          qdaemon_schedule_last_outcome{job="qdaemon", outcome="failed"} == 1
+          and ignoring (outcome) qdaemon_schedule_enabled == 1
+        labels:
+          severity: warning
+        annotations:
+          summary: The last job of the schedule {{ $labels.schedule }} on {{ $labels.instance }} failed.
+          description: "`qdaemon schedules` says why. Once that is fixed, `qdaemon trigger` clears this."
+
+      - alert: QdaemonScheduleStuck
+        expr: |
+          (
+            qdaemon_schedule_unfinished_age_seconds{job="qdaemon"} > 0
+              and qdaemon_schedule_missed_ticks_in_a_row > 0
+            or qdaemon_schedule_unfinished_age_seconds{job="qdaemon"} > 86400
+            or qdaemon_schedule_unfinished_age_seconds{job="qdaemon"} > 3600
+              and ignoring (status) qdaemon_schedule_status{status="queued"} == 1
+          )
+          and qdaemon_schedule_enabled == 1
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: A job of the schedule {{ $labels.schedule }} on {{ $labels.instance }} hangs, or has not started.
+          description: "`qdaemon schedules` names it, and `qdaemon show` says what it waits for."
+
+      # Its last job expired or was cancelled, its last tick was refused, or no daemon takes its ticks.
+      - alert: QdaemonScheduleNotRunning
+        expr: |
+          qdaemon_schedule_enabled{job="qdaemon"} == 1
+          and ignoring (outcome, status) (
+            qdaemon_schedule_last_outcome{outcome="cancelled"} == 1
+            or qdaemon_schedule_status{status="failing"} == 1
+              unless ignoring (outcome, status) qdaemon_schedule_last_outcome{outcome="failed"} == 1
+            or time() - qdaemon_schedule_next_due_timestamp_seconds > 60
+          )
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: The schedule {{ $labels.schedule }} on {{ $labels.instance }} was due, and has not run.
+          description: "`qdaemon schedules` says what became of its last tick."
+
+      # The jobs of declared schedules, and notices, have alerts of their own.
+      - alert: QdaemonTaskFailing
+        expr: |
+          sum without (outcome) (increase(
+            qdaemon_task_runs_total{job="qdaemon", schedule="", task!="(notice)", outcome="failed"}[30m]
+          ))
+          / sum without (outcome) (increase(qdaemon_task_runs_total{outcome=~"succeeded|failed"}[30m]))
+          > 0.1
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the jobs of {{ $labels.task }} on {{ $labels.instance }} fail."
+          description: "`qdaemon jobs --state failed` lists them."
+
+      - alert: QdaemonNoticesFailing
+        expr: |
+          sum without (outcome) (increase(
+            qdaemon_task_runs_total{job="qdaemon", task="(notice)", outcome=~"retried|failed"}[1h]
+          )) > 3
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} cannot deliver its notices of failures."
+          description: Its log says why, and `qdaemon check --notify` sends a trial.

@@ -45,6 +45,7 @@ install -Dpm 0644 %{SOURCE1} %{buildroot}%{_sysusersdir}/qdaemon.conf
 install -Dpm 0644 units/qdaemon.tmpfiles %{buildroot}%{_tmpfilesdir}/qdaemon.conf
 install -Dpm 0644 -t %{buildroot}%{_sysconfdir}/qdaemon packaging/qdaemon.toml
 install -Dpm 0755 -t %{buildroot}%{_libexecdir}/qdaemon packaging/upgrade-service
+install -Dpm 0644 -t %{buildroot}%{_datadir}/qdaemon/monitoring packaging/monitoring/*
 install -Dpm 0644 -t %{buildroot}%{_mandir}/man1 generated/qdaemon.1
 install -Dpm 0644 -t %{buildroot}%{bash_completions_dir} generated/qdaemon
 install -Dpm 0644 -t %{buildroot}%{fish_completions_dir} generated/qdaemon.fish
@@ -79,6 +80,7 @@ fi
 %doc README.md docs examples
 %{_bindir}/qdaemon
 %{_libexecdir}/qdaemon/
+%{_datadir}/qdaemon/
 %{_mandir}/man1/qdaemon.1*
 %{_unitdir}/qdaemon.service
 %{_unitdir}/qdaemon@.service

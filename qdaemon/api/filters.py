@@ -10,6 +10,7 @@ from qdaemon.api.caller import Caller
 from qdaemon.journal.search.filters import Action, Filter
 from qdaemon.model import values
 from qdaemon.model.job import AD_HOC, STATES
+from qdaemon.model.notice import NOTICE, NOTICE_QUEUE
 from qdaemon.model.values import Invalid
 
 _MOST_WORDS = 10
@@ -38,8 +39,8 @@ def _words(value: object) -> str:
 
 IN_BODY: dict[str, values.Parser[Any]] = {
     "state": values.one_of(*STATES),
-    "queue": values.name,
-    "task": lambda task: AD_HOC if task == AD_HOC else values.name(task),
+    "queue": lambda queue: NOTICE_QUEUE if queue == NOTICE_QUEUE else values.name(queue),
+    "task": lambda task: task if task in (AD_HOC, NOTICE) else values.name(task),
     "key": values.label,
     "tag": values.label,
     "parent": values.integer(1, _LAST_ID),

@@ -135,7 +135,7 @@ def _why_waiting(job: Record, backend: Backend) -> dict[str, str]:
 
 def why_not_started(queue: str, backend: Backend) -> tuple[str, str]:
     """The code and the message for a queue's ready jobs."""
-    declared = backend.catalog.settings.queues.get(queue)
+    declared = backend.catalog.queues.get(queue)
     if backend.is_paused(queue):
         return "paused", f"the queue {queue} is paused"
     if declared is None or not declared.workers:

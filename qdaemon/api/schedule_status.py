@@ -13,6 +13,8 @@ from qdaemon.journal.database import Record
 from qdaemon.journal.reader import View
 from qdaemon.model.schedule import MISSES, name_in
 
+STATUSES = ("disabled", "failing", "skipped", "running", "queued", "ok", "cancelled", "not_yet_due")
+
 _LONGEST_MESSAGE = 500
 
 
@@ -46,7 +48,7 @@ def summary(row: Record, catalog: Catalog) -> dict[str, Any]:
         "overlap": bool(row["overlap"]),
         "jitter": row["jitter"],
         "enabled": bool(row["enabled"]),
-        "status": _status(row),
+        "status": status_of(row),
         "next_at": timestamp(row["next_at"]) if row["enabled"] else None,
         "last_success_at": timestamp(row["last_success"]),
         "last_run": last and _run(last, "finished_at") | {"error": _error(last["error"])},
@@ -57,7 +59,7 @@ def summary(row: Record, catalog: Catalog) -> dict[str, Any]:
     }
 
 
-def _status(row: Record) -> str:
+def status_of(row: Record) -> str:
     if not row["enabled"]:
         return "disabled"
     if row["problem"]:

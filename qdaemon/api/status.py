@@ -149,7 +149,7 @@ def _status(backend: Backend, view: View) -> dict[str, Any]:
 
 
 def _queues(daemon: Daemon, view: View, counts: dict[str, dict[str, int]]) -> dict[str, Any]:
-    declared, paused = daemon.catalog.settings.queues, view.paused()
+    declared, paused = daemon.catalog.queues, view.paused()
     busy = Counter(run.queue for run in daemon.dispatcher.pool.running())
     busy += daemon.dispatcher.shared.reserved
     return {

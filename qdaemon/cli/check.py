@@ -14,7 +14,16 @@ import click
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from qdaemon.cli import database, display, exits, libraries, network, permissions, supervisors
+from qdaemon.cli import (
+    database,
+    display,
+    exits,
+    libraries,
+    network,
+    notices,
+    permissions,
+    supervisors,
+)
 from qdaemon.cli.budget import Budget
 from qdaemon.cli.params import json_option, settings_option
 from qdaemon.cli.remote import Json, print_json
@@ -55,6 +64,7 @@ class _Report:
     is_flag=True,
     help="Test no imports, permissions or database, for settings meant for another machine.",
 )
+@click.option("--notify", is_flag=True, help="Also send a trial notice to each recipient.")
 @json_option
 def check(
     files: Sequence[str],
@@ -62,6 +72,7 @@ def check(
     unit: str | None,
     name: str | None,
     static: bool,
+    notify: bool,
     as_json: bool,
 ) -> None:
     """Check settings, tasks, and the time a stop may take.
@@ -83,6 +94,7 @@ def check(
             for each in found
         ]
         report = _examine(settings, budgets or [Budget(settings.shutdown, None)], static)
+        report.findings.extend(notices.trial(settings) if notify else ())
     except Misconfigured as error:
         _explain(error, as_json)
         _leave(error.status)
@@ -116,6 +128,7 @@ def _examine(settings: Settings, budgets: list[Budget], static: bool) -> _Report
         findings += permissions.findings(settings, supervised=budgets[0].supervisor is not None)
         findings += network.tls_findings(settings)
         findings += database.findings(settings)
+        findings += notices.findings(settings)
         catalog = _import_tasks(settings)
         tasks, schedules = sorted(catalog.tasks), catalog.schedules
         findings += _undeclared_queues(catalog)
@@ -192,6 +205,7 @@ def _as_text(report: _Report) -> Iterator[RenderableType | None]:
             ("state", settings.state_dir),
             ("socket", settings.socket),
             ("network", network.summary(settings)),
+            ("notices", _some_of(notices.recipients(settings))),
             ("queues", ", ".join(queues)),
             ("tasks", "not imported" if report.tasks is None else _some_of(report.tasks)),
         ]

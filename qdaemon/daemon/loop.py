@@ -143,7 +143,11 @@ class Loop:
         self._refuse_if_stopping()
         if self._successor:
             raise Refused("wrong_state", "an upgrade is already under way")
-        successor = self._successor = Successor(self._service)
+        try:
+            successor = self._successor = Successor(self._service)
+        except Refused:
+            self._service.failed_upgrades += 1
+            raise
         proof = threads.in_background("upgrade", successor.prove)
         proof.add_done_callback(
             lambda _: self._service.on_main_thread(
@@ -161,6 +165,7 @@ class Loop:
             proof.result()
             successor.hand_over()
         except Exception as error:
+            service.failed_upgrades += 1
             log.error("upgrade failed, and nothing has changed: %s", error)
             answer.set_exception(Refused("upgrade_failed", str(error)))
             return

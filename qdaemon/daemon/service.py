@@ -70,6 +70,7 @@ class Service:
         self.jobs_at_stop = 0
         self.reloads: Counter[str] = Counter(success=0, failure=0)
         self.last_reload_succeeded = True
+        self.failed_upgrades = 0
         self.orders: deque[Order | Callable[[], None]] = deque()  # Any thread may append.
 
         self.dispatcher = Dispatcher(journal, catalog, signals.wake)

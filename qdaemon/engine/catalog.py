@@ -11,10 +11,11 @@ from qdaemon.engine.task_spec import TaskSpec
 from qdaemon.model.encoding import encode
 from qdaemon.model.errors import Misconfigured, Refused
 from qdaemon.model.job import AD_HOC, NewJob
+from qdaemon.model.notice import NOTICE, NOTICE_OPTIONS, NOTICE_QUEUE
 from qdaemon.model.options import DEFAULT_QUEUE, SCHEDULE_PREFIX, Options, check_debounce
 from qdaemon.model.text import suggestion
 from qdaemon.model.values import Invalid
-from qdaemon.settings.schema import Schedule, Settings
+from qdaemon.settings.schema import Queue, Schedule, Settings
 
 if TYPE_CHECKING:
     from qdaemon.engine.release import Release
@@ -81,7 +82,15 @@ class Catalog:
     def options(self) -> dict[str, Options]:
         """Each task's own options, as the journal takes them."""
         ad_hoc = Options(on_failure=self.settings.on_failure)  # Other tasks fall back on this.
-        return {AD_HOC: ad_hoc, **{name: spec.options for name, spec in self.tasks.items()}}
+        own = {AD_HOC: ad_hoc, **({NOTICE: NOTICE_OPTIONS} if self.settings.sends_notices else {})}
+        return own | {name: spec.options for name, spec in self.tasks.items()}
+
+    @functools.cached_property
+    def queues(self) -> Mapping[str, Queue]:
+        """The declared ones, and that of notices if there are to be any."""
+        if not self.settings.sends_notices:
+            return self.settings.queues
+        return {**self.settings.queues, NOTICE_QUEUE: Queue(workers=2)}
 
     def is_command(self, task: str) -> bool:
         return task == AD_HOC or task in self.settings.commands

@@ -16,6 +16,8 @@ from typing import Any, TypeVar
 from qdaemon.engine.catalog import Catalog
 from qdaemon.engine.mailbox import Mailbox, Request
 from qdaemon.engine.maintenance.activity import Sampler
+from qdaemon.engine.maintenance.lingering_runs import LingeringRuns
+from qdaemon.engine.maintenance.notices import Notifier
 from qdaemon.engine.maintenance.orphaned_output import OutputSweeper
 from qdaemon.engine.maintenance.retention import Pruner
 from qdaemon.engine.maintenance.schedules import Scheduler
@@ -50,6 +52,7 @@ class Dispatcher:
         self.turns = 0
         self.busy_since: float | None = None
         self.shared = SharedState()
+        self.lingering_runs = LingeringRuns()
         self.on_finished: Callable[[list[Outcome]], None] = lambda outcomes: None
 
         self._on_change = on_change
@@ -152,6 +155,11 @@ class Dispatcher:
             if not self.pool.draining:
                 sleep = min(sleep, self._scheduler.fire_due(journal, refreshed=bool(shared)))
                 sleep = min(sleep, self._pruner.prune_if_due(journal))
+                sleep = min(sleep, self._notifier.submit_due(journal, refreshed=bool(shared)))
+            if self.handed_over:
+                self.lingering_runs.pass_on(journal, outcomes)
+            else:
+                sleep = min(sleep, self.lingering_runs.take_over(journal, refreshed=bool(shared)))
             self._sampler.sample_if_due(journal, stopping=self.pool.draining)
             claims = journal.claim(self.pool.vacancies(shared or self.shared))
             due_in = journal.next_due()
@@ -167,6 +175,7 @@ class Dispatcher:
             self.on_finished(outcomes)
         self._pruner.committed()
         self._sampler.committed()
+        self.lingering_runs.committed()
         self._hand_out(claims)
         if self._outage:
             self._outage = None
@@ -224,6 +233,7 @@ class Dispatcher:
 
     def _take_settings(self, catalog: Catalog) -> None:
         self._scheduler = Scheduler(catalog, os.geteuid())
+        self._notifier = Notifier(catalog.settings, os.geteuid())
         self._pruner = Pruner(catalog.settings.retention, self._sweeper.delete)
         self._sweeper.settings = catalog.settings
 
@@ -264,7 +274,9 @@ class Dispatcher:
         request, self._applying = self._applying, None
         self._refresh_at = 0.0
         self._scheduler.forget()
+        self._notifier.forget()
         self._pruner.forget()
+        self.lingering_runs.forget()
         if isinstance(error, Contended):
             return 0.0
         if isinstance(error, JournalUnavailable | MemoryError | OSError):  # Or a shortage.

@@ -88,7 +88,7 @@ class Pool:
         """Take new settings. A worker that is no longer wanted finishes its job first."""
         wanted = dict.fromkeys(self._slots, (0, 1)) | {
             name: (queue.workers, runner_of(queue.isolation).slots)
-            for name, queue in catalog.settings.queues.items()
+            for name, queue in catalog.queues.items()
         }
         self._slots = {name: Slots(name) for name in wanted} | self._slots
         self.catalog = catalog

@@ -147,7 +147,8 @@ class Run(RunState):
 
     def _report_failure(self, outcome: Outcome) -> None:
         raised = self.take_raised()
-        if self.capture and self.catalog.settings.database and is_failure(outcome):
+        settings = self.catalog.settings
+        if self.capture and (settings.database or settings.sends_notices) and is_failure(outcome):
             outcome.output = self.capture.tail()
         if not self.told_elsewhere and (notice := failure_notice(outcome)):
             logs.tell(notice, raised, may_wait=True)

@@ -1,12 +1,20 @@
-"""Counts and times of this process's runs. The dispatcher adds to them; anyone may read them."""
+"""Counts and times of runs. The dispatcher adds to them; anyone may read them."""
 
 from bisect import bisect_left, bisect_right
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from operator import attrgetter
 
 from qdaemon.model.job import Outcome
+from qdaemon.model.schedule import is_stored
 
 BUCKETS = (0.001, 0.005, 0.025, 0.1, 0.5, 1.0, 2.5, 5.0, 10.0, 25.0, 60.0, 300.0, 900.0, 3600.0)
 OUTCOMES = ("succeeded", "failed", "cancelled", "retried", "interrupted", "crashed", "parked")
+
+Source = tuple[str, str]  # A task, and the declared schedule that submitted it or "".
+Measures = tuple[list[str], list[float], list[float]]  # Some runs' outcomes, durations and waits.
+
+_task_and_schedule = attrgetter("claim.task", "claim.schedule")
 
 
 class Histogram:
@@ -25,19 +33,63 @@ class Histogram:
             start = end
         self.sum += sum(seconds)
 
+    def absorb(self, other: "Histogram") -> None:
+        self.counts = [ours + its for ours, its in zip(self.counts, other.counts, strict=True)]
+        self.sum += other.sum
 
-class QueueStats:
-    def __init__(self) -> None:
+
+class Tally:
+    def __init__(self, parts: Iterable["Tally"] = ()) -> None:
+        """It starts as the sum of `parts`."""
         self.outcomes: Counter[str] = Counter(dict.fromkeys(OUTCOMES, 0))
         self.durations = Histogram()
         self.waits = Histogram()
+        for part in parts:
+            self.outcomes.update(part.outcomes)
+            self.durations.absorb(part.durations)
+            self.waits.absorb(part.waits)
+
+    def add(self, outcomes: list[str], durations: list[float], waits: list[float]) -> None:
+        self.outcomes.update(outcomes)
+        self.durations.add(durations)
+        self.waits.add(waits)
+
+
+class QueueStats:
+    """Each run is counted once, under its source. Other totals are added up when they are read."""
+
+    def __init__(self) -> None:
+        self.by_source: dict[Source, Tally] = defaultdict(Tally)
 
     def add(self, runs: list[Outcome]) -> None:
-        self.outcomes.update([run.state if run.state != "queued" else _why(run) for run in runs])
-        self.durations.add([run.duration for run in runs])
-        self.waits.add(
-            [wait if (wait := run.started_at - run.claim.due_at) > 0 else 0.0 for run in runs]
-        )
+        for source, measures in measure(runs):
+            self.by_source[source].add(*measures)
+
+    def count(self, outcome: str) -> int:
+        return sum(tally.outcomes[outcome] for tally in self.by_source.values())
+
+
+def measure(runs: list[Outcome]) -> list[tuple[Source, Measures]]:
+    groups: dict[tuple[str, str | None], list[Outcome]]
+    sources = [*map(_task_and_schedule, runs)]
+    if sources.count(sources[0]) == len(runs):  # As in most batches of short jobs.
+        groups = {sources[0]: runs}
+    else:
+        groups = defaultdict(list)
+        for source, run in zip(sources, runs, strict=True):
+            groups[source].append(run)
+    return [
+        ((task, "" if not schedule or is_stored(schedule) else schedule), _measures(its))
+        for (task, schedule), its in groups.items()
+    ]
+
+
+def _measures(runs: list[Outcome]) -> Measures:
+    return (
+        [run.state if run.state != "queued" else _why(run) for run in runs],
+        [run.duration for run in runs],
+        [wait if (wait := run.started_at - run.claim.due_at) > 0 else 0.0 for run in runs],
+    )
 
 
 def _why(requeued: Outcome) -> str:

@@ -18,6 +18,7 @@ from qdaemon.journal import (
     settle,
     steps,
     submit,
+    unreported,
 )
 from qdaemon.journal.actions import Acted
 from qdaemon.journal.batches import Batch
@@ -34,6 +35,7 @@ from qdaemon.journal.requests import Receipt, Submission
 from qdaemon.journal.sqlite import SQLite
 from qdaemon.model.errors import Misconfigured, Refused
 from qdaemon.model.job import Claim, Outcome
+from qdaemon.model.notice import NOTICE
 from qdaemon.model.report import Report
 from qdaemon.settings.schema import Retention, Settings
 from qdaemon.system import descriptors
@@ -204,6 +206,7 @@ class Journal:
         self._claimer.tasks = tasks
         self.node.advertise(sorted(tasks))
         declarations.publish(self.db, tasks)
+        unreported.set_wanted(self.db, NOTICE in tasks)
         self._chores.reconsider_limits()
 
     def set_queue_rates(self, rates: Mapping[str, str]) -> None:

@@ -2,7 +2,15 @@
 
 from collections.abc import Mapping
 
-from qdaemon.journal import debounce, failure_handlers, follow_ups, limits, marks, parking
+from qdaemon.journal import (
+    debounce,
+    failure_handlers,
+    follow_ups,
+    limits,
+    marks,
+    parking,
+    unreported,
+)
 from qdaemon.journal.database import Database, lowest
 from qdaemon.journal.parking import ChildEnd
 from qdaemon.model.encoding import dumps
@@ -53,6 +61,8 @@ def end(
     follow_ups.add(db, "cancel children", jobs := [job for job, *_ in ended])
     if state == "failed":
         failure_handlers.submit_for(db, jobs)
+    else:
+        unreported.add(db, [job for job in jobs if problems[job] == EXPIRED])
     note(db, jobs)
     return jobs
 

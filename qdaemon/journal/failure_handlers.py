@@ -1,11 +1,12 @@
 """The option `on_failure`: stores a *handler* in the transaction in which a job fails for good.
 
 A handler is stored as waiting for its task, so any node that has the task gives it its options.
+Every such failure passes through here, so this is also where it is counted for a notice.
 """
 
 import os
 
-from qdaemon.journal import declarations, marks
+from qdaemon.journal import declarations, marks, unreported
 from qdaemon.journal.database import Database
 from qdaemon.model.encoding import dumps
 from qdaemon.model.job import AD_HOC
@@ -20,6 +21,7 @@ def submit_for(db: Database, failed: list[int]) -> None:
     """The backlog has room, since each takes the place of a job that has just left it."""
     if not failed:
         return
+    unreported.add(db, failed)
     declared, handlers = declarations.by_task(db, "on_failure"), {}
     for job, task, owner, options in db.all(
         f"""SELECT id, task, owner, CASE WHEN options LIKE ? THEN options END

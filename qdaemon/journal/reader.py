@@ -181,6 +181,15 @@ class View:
             counts[queue]["running"] = running
         return counts
 
+    def count_ready(self, queue: str, most: int) -> int:
+        sql = f"SELECT count(*) FROM (SELECT 1 {_READY} LIMIT ?) AS counted"
+        return int(self._db.value(sql, queue, most))
+
+    def identity(self) -> str:
+        """A word that is the same for all hosts that share this journal, and for no others."""
+        sql = "SELECT md5(current_database() || date_part('epoch', pg_postmaster_start_time()))"
+        return str(self._db.value(sql)[:12]) if self._db.kind == "postgres" else ""
+
     def longest_wait(self, queue: str) -> float:
         """How long the oldest job in line has been due, judged by the head of each priority."""
         oldest, priority = self.now, 2**31

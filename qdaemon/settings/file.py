@@ -16,6 +16,7 @@ from qdaemon.settings import (
     access,
     hints,
     locations,
+    notify,
     schema,
     template,
     zones,  # noqa: F401  It must note TZ now, in case a reload brings the first schedule.
@@ -86,6 +87,7 @@ def parsers(path: str | None) -> dict[str, Parser[Any]]:
             plaintext=values.boolean,
         ),
         "tokens": access.tokens,
+        "notify": _section(notify.table, **notify.parsers(location)),
         "log": _section(
             schema.Log, level=values.one_of("debug", "info", "warning", "error"), file=location
         ),
@@ -130,6 +132,7 @@ def parsers(path: str | None) -> dict[str, Parser[Any]]:
                 overlap=values.boolean,
                 enabled=values.boolean,
                 jitter=values.duration,
+                mail_to=notify.addresses,
                 **parsers_for("schedule"),
             )
         ),

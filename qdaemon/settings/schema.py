@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -48,6 +49,25 @@ class Http:
 class Token:
     role: Literal["submitter", "viewer", "operator"]
     sha256: str = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Notify:
+    mail_to: tuple[str, ...] = ()
+    mail_from: str | None = None
+    smtp: tuple[str, int] = ("localhost", 25)
+    smtp_tls: str | None = None
+    smtp_user: str | None = None
+    smtp_password_file: str | None = None
+    webhook: str | None = field(default=None, repr=False)
+    webhook_file: str | None = None
+    ca_file: str | None = None
+    delay: float = 10.0
+    interval: float = 900.0
+
+    @property
+    def has_webhook(self) -> bool:
+        return bool(self.webhook or self.webhook_file)
 
 
 @dataclass(frozen=True)
@@ -126,6 +146,7 @@ class Schedule:
     overlap: bool = False
     enabled: bool = True
     jitter: float = 0.0
+    mail_to: tuple[str, ...] | None = None
     options: Mapping[str, Any] = field(default_factory=dict)
 
 
@@ -165,12 +186,18 @@ class Settings:
     metrics: Metrics = Metrics()
     http: Http = Http()
     tokens: Mapping[str, Token] = field(default_factory=dict)
+    notify: Notify = Notify()
     log: Log = Log()
     retention: Retention = Retention()
     limits: Limits = Limits()
     queues: Mapping[str, Queue] = field(default_factory=lambda: {DEFAULT_QUEUE: Queue()})
     commands: Mapping[str, Command] = field(default_factory=dict)
     schedules: Mapping[str, Schedule] = field(default_factory=dict)
+
+    @functools.cached_property
+    def sends_notices(self) -> bool:
+        notify, schedules = self.notify, self.schedules.values()
+        return bool(notify.mail_to) or notify.has_webhook or any(its.mail_to for its in schedules)
 
     def modules_of(self, queue: Queue) -> tuple[str, ...]:
         return self.modules if queue.modules is None else queue.modules

@@ -18,6 +18,7 @@ TABLES = {
     "metrics": (schema.Metrics, ""),
     "http": (schema.Http, ""),
     "tokens.NAME": (schema.Token, f'role = "viewer"\nsha256 = "{64 * "0"}"'),
+    "notify": (schema.Notify, ""),
     "log": (schema.Log, ""),
     "retention": (schema.Retention, ""),
     "limits": (schema.Limits, ""),

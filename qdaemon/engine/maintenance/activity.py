@@ -22,7 +22,7 @@ class Sampler:
         if not (is_due or stopping):
             return
         self._storing = {
-            queue: Ended(its.outcomes["succeeded"], its.outcomes["failed"])
+            queue: Ended(its.count("succeeded"), its.count("failed"))
             for queue, its in self._stats.items()
         }
         ended = {

@@ -9,6 +9,7 @@ from qdaemon.engine.runners.process import ProcessRunner
 from qdaemon.engine.runners.runner import Runner
 from qdaemon.engine.runners.thread import ThreadRunner
 from qdaemon.model.job import Claim
+from qdaemon.model.notice import NOTICE
 
 
 @functools.cache
@@ -24,6 +25,10 @@ def runner_for(claim: Claim, catalog: Catalog) -> type[Runner] | None:
     """None if a reload has just removed the job's queue or task."""
     if catalog.is_command(claim.task):
         return CommandRunner
+    if claim.task == NOTICE:
+        from qdaemon.engine.runners.notice import NoticeRunner  # It imports smtplib and urllib.
+
+        return NoticeRunner
     queue = catalog.settings.queues.get(claim.queue)
     if queue is None or claim.task not in catalog.tasks:
         return None
