@@ -72,6 +72,40 @@ def test_a_command_runs_as_cron_would_run_it(imported, command, output):
     assert result.stdout.replace("\n", "").replace("\t", "").isprintable()
 
 
+@pytest.mark.parametrize(
+    ("command", "output", "status"),
+    [
+        ("test -x /none && /none", "", 0),
+        ('[ -x "/no such" ] && if true; then echo a; fi', "", 0),
+        ("command -v none >/dev/null 2>&1 && { none; echo a; }", "", 0),
+        ("test -x /bin/sh -a \\! -d /none && echo a 2>&1 | cat && exit 3", "a\n", 3),
+        ('[ -x /bin/sh ] && [ "$(echo 1)" = 2 ] && [ $(echo 1) = 1 ] && echo a', "", 0),
+        ("test -x /bin/sh && test -x /none", "", 1),
+        ("test -x /none && echo a; echo b", "b\n", 0),
+        ("test -x /none && echo a || echo b", "b\n", 0),
+        ("test -x /none && { echo a; }; { echo b; }", "b\n", 0),
+        ("test -x /none && if true; then echo a; fi; if true; then echo b; fi", "b\n", 0),
+        ("test 'a && b' = 'a && b' && echo a", "a\n", 0),
+    ],
+)
+def test_a_false_opening_test_is_no_failure_and_nothing_else_changes(
+    imported, command, output, status
+):
+    (made,) = imported(f"@daily {command}").settings.commands.values()
+    done = subprocess.run(made.fill((), {}), capture_output=True, text=True)
+    assert (done.stdout, done.returncode) == (output, status)
+
+
+def test_each_line_is_mailed_to_the_mailto_above_it(imported):
+    values = ["root", '"a@example.org, b@example.org"', '""', "c@example.org", "A <b>", ""]
+    result = imported("@daily true\n" + "".join(f"MAILTO={to}\n@daily true\n" for to in values))
+    assert [each.mail_to for each in result.settings.schedules.values()] == [
+        *(None, ("root@localhost",), ("a@example.org", "b@example.org")),
+        *((), ("c@example.org",), None, ()),
+    ]
+    assert result.settings.sends_notices
+
+
 def test_variables_hold_for_the_lines_below_them(imported):
     settings = imported("""
         0 1 * * * /bin/echo one
@@ -111,6 +145,7 @@ def test_variables_hold_for_the_lines_below_them(imported):
         ("* * * * *", "five time fields and a command"),
         ("export A=1", "expected NAME=VALUE"),
         ('A="open', "must end with it"),
+        ("MAILTO=$USER@$(hostname)", "MAILTO: expected a plain mail address"),
         ("RANDOM_DELAY=5m", "a number of minutes"),
         ("* * * * * a\0b", "NUL"),
     ],
@@ -131,11 +166,13 @@ def test_no_job_runs_in_another_zone_than_the_one_that_is_misspelt(imported):
 @pytest.mark.parametrize(
     ("line", "note"),
     [
-        ("MAILTO=ops@example.org", "sends no mail"),
+        ("MAILFROM=cron@example.org", "set mail_from under [notify]"),
+        ("@daily df | mail -s disks root", "in the sandbox"),
+        ("@daily test -e /run/systemd/system || a", "nothing under systemd"),
         ("PATH=$PATH:/opt", "no $ or ~ is expanded"),
         ("A=1 # one", "part of the value"),
         ("@daily date +%F", "first bare %"),
-        ("@daily [ -x a ] && a", "counts as a failure"),
+        ("@daily [ -x a ] && a; [ -x b ] && b", "counts as a failure"),
         ("@daily ./serve &", "in the background"),
         (r"@daily echo \\", "two backslashes"),
         ("@daily no-such-user /bin/true", "give --system"),

@@ -1,35 +1,25 @@
 """Writes the settings for a crontab. Each of its lines is also there as a comment."""
 
 import re
-import shutil
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
+from qdaemon.cli.crontab import commands
 from qdaemon.cli.crontab.lines import Job, Line, Unreadable, Variable
 from qdaemon.model import values
 from qdaemon.model.text import printable
 from qdaemon.model.values import Invalid
-from qdaemon.settings import template
+from qdaemon.settings import notify, template
 from qdaemon.settings.cron import Cron
 
 _HEADING = """\
 # Imported from a crontab{}.
-# Unlike cron, qdaemon skips a run while the last one is unfinished, makes up once for the runs
-# that it missed while it was down, and mails no output.
+# Unlike cron, qdaemon skips a run while the last one is unfinished, and makes up once for the runs
+# that it missed while it was down. It mails a job's output only if the job fails: to the schedule's
+# mail_to, or else to the one under [notify].
 """
 _WITH_INPUT = ["/bin/sh", "-c", 'printf %s "$2" | "$0" -c "$1"']  # Then shell, command and input.
-_BEFORE_A_PROGRAM = {"{", "(", "then", "do", "exec", "env", "nice", "ionice", "nohup", "time"}
-_NOT_THE_PROGRAM = {"cd", "test", "[", "if", "command", ".", "source", "export", "sleep", "umask"}
-_SHELLS_OWN = {*_BEFORE_A_PROGRAM, *_NOT_THE_PROGRAM, "for", "while", "case", "set", "ulimit"}
-
-# What a command does that will go differently here.
-_CAUTIONS = {
-    r"^(test|\[|command -v) (?:(?!\|\|).)*&&(?!.*\|\|)": (
-        "whenever its opening test is false, the command exits 1, and that counts as a failure"
-    ),
-    r"(?<![&\\])&$": "what it leaves running in the background is ended; take out the last &",
-    r"\\\\": r"its \\ is kept as two backslashes, where Debian's cron would make them one",
-}
 
 
 class Translation:
@@ -38,6 +28,7 @@ class Translation:
         self._prefix = prefix
         self._user = user
         self._variables: dict[str, str] = {}
+        self._mail_to: tuple[str, ...] | None = None
         self._uses = Counter[str]()
         self.names: set[str] = set()
         self.notes: list[tuple[int, str]] = []  # Each with its line's number.
@@ -62,7 +53,8 @@ class Translation:
                 return [], []
             if line.user != self._user:
                 return [f"left out, since it is for the user {line.user}"], []
-            return list(_cautions(line)), self._tables(line)
+            job = replace(line, command=commands.with_harmless_test(line.command))
+            return list(commands.cautions(job)), self._tables(job)
         except Invalid as error:
             self.failures += 1
             return [f"not carried over: {error}"], []
@@ -75,8 +67,11 @@ class Translation:
         if name == "RANDOM_DELAY" and not re.fullmatch(r"[0-9]{1,4}", value):
             raise values.expected("a number of minutes", value).under(name)
         self._variables[name] = value
-        if name in ("MAILTO", "MAILFROM") and value:
-            yield f"{name} is not carried over: qdaemon sends no mail, and only sets the variable"
+        if name == "MAILTO":
+            self._mail_to = None  # If it is wrong, the jobs below are not the last one's business.
+            self._mail_to = values.fields({name: value}, {name: notify.addresses})[name]
+        if name == "MAILFROM" and value:
+            yield "all mail has one sender: set mail_from under [notify] in the settings"
         if name == "CRON_TZ":
             yield "the jobs below go by this time zone, which Debian's cron ignores"
         if re.search(r"\$[\w{(]|^~|:~", value):
@@ -97,6 +92,7 @@ class Translation:
         )
         env = ", ".join(f"{_key(key)} = {_string(value)}" for key, value in variables.items())
         delay = int(variables.get("RANDOM_DELAY", 0))
+        mail_to = ", ".join(map(_string, self._mail_to or ()))
         settings = [
             f"[commands.{_key(name)}]",
             f"argv = [{', '.join(_string(template.literal(word)) for word in argv)}]",
@@ -107,12 +103,13 @@ class Translation:
             f"cron = {_string(cron.expression)}",
             cron.timezone and f"timezone = {_string(cron.timezone)}",
             f'jitter = "{delay}m"' if delay else None,
+            None if self._mail_to is None else f"mail_to = [{mail_to}]",
             f"task = {_string(name)}\n",
         ]
         return list(filter(None, settings))
 
     def _name(self, command: str) -> str:
-        program = _program(command)
+        program = commands.program(command)
         is_enough = program.startswith(self._prefix)
         stem = (program if is_enough else f"{self._prefix}-{program}".rstrip("-"))[:150]
         name = stem
@@ -121,26 +118,6 @@ class Translation:
             name = f"{stem}-{self._uses[stem] + 1}"
         self.names.add(name)
         return name
-
-
-def _cautions(job: Job) -> Iterator[str]:
-    if job.input is not None:
-        yield r"as in cron, all after its first bare % is the command's input; a plain one is \%"
-    word = re.match(r"([a-z_][\w-]*)\s", job.command)
-    if not job.user and word and word[1] not in _SHELLS_OWN and not shutil.which(word[1]):
-        yield f"there is no program {word[1]} on the PATH here; if that is a user, give --system"
-    yield from (note for pattern, note in _CAUTIONS.items() if re.search(pattern, job.command))
-
-
-def _program(command: str) -> str:
-    """A word for what a command is there to run. It only goes into a name, so it may be a guess."""
-    for part in re.split(r"[;|]|&&", command):
-        words = (word for word in part.split() if word not in _BEFORE_A_PROGRAM)
-        first = next((word for word in words if not re.match(r"-|\d+$|\w+=", word)), None)
-        if first and first not in _NOT_THE_PROGRAM:
-            file = re.sub(r"\.\w+$", "", first.rpartition("/")[2])
-            return "-".join(re.findall(r"\w+", file, re.ASCII))
-    return ""
 
 
 def _comment(text: str) -> str:
