@@ -1,5 +1,7 @@
 """A throwaway Debian machine with a real systemd, booted by systemd-nspawn."""
 
+import ctypes
+import os
 import shlex
 import subprocess
 import tempfile
@@ -38,6 +40,17 @@ class Machine:
 
     def __init__(self, init_pid: int) -> None:
         self._enter = ["nsenter", "--all", f"--target={init_pid}"]
+        self._network = f"/proc/{init_pid}/ns/net"
+
+    @contextmanager
+    def network(self) -> Iterator[None]:
+        """Within this, the loopback of this thread and of what it starts is the container's."""
+        with open("/proc/thread-self/ns/net") as ours, open(self._network) as its:
+            _join(its.fileno())
+            try:
+                yield
+            finally:
+                _join(ours.fileno())
 
     def start(self, command: str, user: str = "root") -> subprocess.Popen[str]:
         """Start a command, with its errors among its output. `finish` waits for it."""
@@ -70,6 +83,11 @@ class Machine:
 
     def exists(self, path: str) -> bool:
         return self.run(f"if test -e {shlex.quote(path)}; then echo yes; fi") == "yes"
+
+
+def _join(namespace: int) -> None:
+    if ctypes.CDLL(None, use_errno=True).setns(namespace, 0):
+        raise OSError(os.strerror(ctypes.get_errno()))
 
 
 def finish(process: subprocess.Popen[str], *, succeeds: bool = True) -> str:
