@@ -1,7 +1,6 @@
 """A real Prometheus on loopback, with the shipped configuration and alerts."""
 
 import json
-import shutil
 import signal
 import subprocess
 from contextlib import contextmanager
@@ -16,14 +15,18 @@ from tests.harness import PATIENCE, ROOT, free_port, wait_for
 MONITORING = ROOT / "packaging/monitoring"
 
 
+def firing(alert):
+    return f'ALERTS{{alertname="{alert}", alertstate="firing"}}'
+
+
 class Prometheus:
-    def __init__(self, home, target):
+    def __init__(self, home, target, alerts=None):
         config = yaml.safe_load((MONITORING / "prometheus.yml").read_text())
         config["global"]["evaluation_interval"] = "250ms"
         (scrape,) = config["scrape_configs"]
         scrape.update(scrape_interval="500ms", static_configs=[{"targets": [target]}])
         (home / "prometheus.yml").write_text(yaml.safe_dump(config))
-        shutil.copy(MONITORING / "alerts.yml", home)
+        (home / "alerts.yml").write_text(alerts or (MONITORING / "alerts.yml").read_text())
         self._address = f"127.0.0.1:{free_port()}"
         self._process = subprocess.Popen(
             [
@@ -35,7 +38,10 @@ class Prometheus:
             ]
         )
 
-    def close(self):
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *error):
         self._process.kill()
         self._process.wait()
 

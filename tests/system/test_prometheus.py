@@ -5,10 +5,14 @@ import subprocess
 from string import Template
 
 import pytest
+import yaml
 
 from tests.harness import ROOT, free_port, wait_for
 from tests.system.conftest import require
-from tests.system.prometheus import MONITORING, Prometheus
+from tests.system.prometheus import MONITORING, Prometheus, firing
+
+DASHBOARD = json.loads((MONITORING / "dashboard.json").read_text())
+VARIABLES = {"instance": ".*", "queue": ".*", "__rate_interval": "1m", "__range": "1h"}
 
 
 @pytest.fixture
@@ -19,9 +23,8 @@ def target():
 @pytest.fixture
 def prometheus(tmp_path, target):
     require("prometheus")
-    server = Prometheus(tmp_path, target)
-    yield server
-    server.close()
+    with Prometheus(tmp_path, target) as server:
+        yield server
 
 
 @pytest.fixture
@@ -40,10 +43,6 @@ def promtool(*args, text=None):
     require("promtool")
     done = subprocess.run(["promtool", *args], input=text, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
-
-
-def firing(alert):
-    return f'ALERTS{{alertname="{alert}", alertstate="firing"}}'
 
 
 def test_a_drain_is_scraped_while_it_lasts(daemon, target, prometheus):
@@ -86,17 +85,61 @@ def test_stops_that_fall_between_two_scrapes_are_reported_and_alerted(daemon, ta
 
 
 def test_every_query_of_the_dashboard_finds_data(seasoned, prometheus):
-    dashboard = json.loads((MONITORING / "dashboard.json").read_text())
-    variables = {"instance": ".*", "queue": ".*", "__rate_interval": "1m", "__range": "1h"}
-    queries = [each["expr"] for panel in dashboard["panels"] for each in panel.get("targets", [])]
+    queries = [each["expr"] for panel in DASHBOARD["panels"] for each in panel.get("targets", [])]
     assert queries
     for query in queries:
         # A quantile of no observations is NaN, which this comparison drops.
-        prometheus.wait_for(f"({Template(query).substitute(variables)}) >= 0")
-    for variable in dashboard["templating"]["list"][1:]:
+        prometheus.wait_for(f"({Template(query).substitute(VARIABLES)}) >= 0")
+    for variable in DASHBOARD["templating"]["list"][1:]:
         selector, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
-        (series, *_) = prometheus.wait_for(Template(selector).substitute(variables))
+        (series, *_) = prometheus.wait_for(Template(selector).substitute(VARIABLES))
         assert label in series["metric"]
+
+
+def test_the_dashboard_is_true_of_daemons_that_share_a_journal_and_of_others(tmp_path):
+    # Each one's journal, its queued jobs, and when its nightly schedule last succeeded.
+    daemons = {
+        "a": ('kind="sqlite"', 1, 30),
+        "b": ('kind="sqlite"', 20, 0),
+        "c": ('kind="postgres", id="x"', 300, 40),
+        "d": ('kind="postgres", id="x"', 300, 40),
+        "e": ('kind="postgres", id="y"', 4000, 40),
+    }
+    series = [
+        {
+            "series": f'qdaemon_{name}{{job="qdaemon", instance="{host}", {labels}}}',
+            "values": f"{n}x1",
+        }
+        for host, (journal, queued, last) in daemons.items()
+        for name, labels, n in [
+            ("journal_info", journal, 1),
+            ("jobs", 'queue="default", state="queued"', queued),
+            ("jobs_due", 'queue="default"', queued),
+            ("schedule_last_success_timestamp_seconds", 'schedule="nightly"', last),
+            ("schedule_last_success_timestamp_seconds", 'schedule="hourly"', last + 10),
+        ]
+    ]
+    never = -1
+    shown = {
+        "Queued": {"{}": 4321},
+        "Due now": {"{}": 4321},
+        "Since each schedule last succeeded": {
+            '{schedule="nightly"}': never,
+            '{schedule="hourly"}': 50,
+        },
+    }
+    panels = {panel["title"]: panel for panel in DASHBOARD["panels"]}
+    checks = [
+        {
+            "expr": Template(panels[title]["targets"][0]["expr"]).substitute(VARIABLES),
+            "eval_time": "1m",
+            "exp_samples": [{"labels": labels, "value": n} for labels, n in samples.items()],
+        }
+        for title, samples in shown.items()
+    ]
+    test = {"interval": "1m", "input_series": series, "promql_expr_test": checks}
+    (tmp_path / "test.yml").write_text(yaml.safe_dump({"tests": [test]}))
+    promtool("test", "rules", tmp_path / "test.yml")
 
 
 def test_promtool_finds_no_fault_in_a_scrape_or_the_textfile(seasoned):
