@@ -63,6 +63,7 @@ class Dispatcher:
         self._outcomes: list[Outcome] = []
         self._applying: Request | None = None
         self._after_fault = False
+        self._claimed_once_only = False  # Then so may the next turn, which is synced just in case.
         self._outage: Outage | None = None
         self._refresh_at = self._advance_at = 0.0
         self._sync_at = math.inf
@@ -143,7 +144,7 @@ class Dispatcher:
                 answers = self._apply_requests()
             self._answer(answers)
         sync = any(request.sync for request in self._requests)
-        sync = sync or now >= self._sync_at or not self.writable
+        sync = sync or now >= self._sync_at or not self.writable or self._claimed_once_only
         with journal.transaction(sync=sync):
             journal.faults.fail_the_blamed()
             sleep = self._recorder.flush(journal, self._outcomes, now=bool(self._requests))
@@ -213,7 +214,8 @@ class Dispatcher:
                 request.answer.set_result(answer)
 
     def _hand_out(self, claims: list[Claim]) -> None:
-        if self.journal.db.unsynced() and not all(claim.options.rerun for claim in claims):
+        self._claimed_once_only = not all(claim.options.rerun for claim in claims)
+        if self._claimed_once_only and self.journal.db.unsynced():
             try:  # A job that may start only once must be known to have started.
                 with self.journal.transaction(sync=True):
                     pass

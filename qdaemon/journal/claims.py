@@ -4,7 +4,8 @@ import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from qdaemon.journal import endings, large_values, limits, placement, steps
+from qdaemon.journal import endings, large_values, placement, steps
+from qdaemon.journal.admission import Admission
 from qdaemon.journal.database import Database, Row, lowest
 from qdaemon.journal.foreign_jobs import ForeignJobs
 from qdaemon.journal.large_values import ELSEWHERE
@@ -26,6 +27,7 @@ COLUMNS = f"id, task, payload, due_at, {_SELDOM_SET}"  # In the order of Claim's
 STILL_HELD = "id = given.job AND (claim = given.number AND node = ? AND state = 'running') IS TRUE"
 
 _LARGEST_AHEAD = 32 * 1024  # Bytes. Jobs that are claimed ahead wait in memory.
+_LEAST_REACH = 8
 _QUEUES_WORTH_A_LOOK = 2  # With more, it is quicker to ask first which have a job ready.
 _UNLESS_PAUSED = "AND NOT EXISTS (SELECT 1 FROM paused_queues WHERE queue = ?)"
 _FIRST_READY = f"SELECT id FROM jobs WHERE queue = ? AND {READY} ORDER BY priority DESC, id LIMIT 1"
@@ -52,7 +54,7 @@ class Claimer:
         self._node = node
         self._number = 0
         self._last_served: dict[str, int] = {}
-        self._one_by_one: set[str] = set()  # Queues whose last job had to be claimed by itself.
+        self._reach: dict[str, int] = {}  # For a queue, how many jobs are worth fetching at once.
         self.tasks: Tasks = {}
         self.foreign = ForeignJobs(db)
         self.rates = QueueRates(db)
@@ -113,16 +115,37 @@ class Claimer:
 
     def _look(self, vacancy: Vacancy, claims: list[Claim]) -> bool:
         """Add one step of the queue's first jobs to `claims`. True if there may be more."""
-        db, tasks, number, now = self._db, self.tasks, self._number, self._db.now
-        queue, free, ahead = vacancy
-        wanted = 1 if queue in self._one_by_one else free + ahead - len(claims)
-        count = min(wanted, db.meter.rows)
-        rows = self._first_ready(queue, count)
-        if not rows:
+        db, queue, free = self._db, vacancy.queue, vacancy.free - len(claims)
+        reach = self._reach.get(queue, steps.ROWS)
+        count = min(free + vacancy.ahead, reach, db.meter.rows)
+        if not (rows := self._first_ready(queue, count)):
             return False
         db.meter.about([row[0] for row in rows])
-        plain, unknown, expired, special = [], [], [], None
-        plain_options = None  # Those of the job before, which most jobs share.
+        found, are_plain = self._read(rows, queue)
+        fitting = self._light_enough(found if are_plain else _patient_enough(found, free), free)
+        if are_plain:
+            taken, decided, has_promoted = fitting, len(fitting), False
+            self._take(taken)
+        else:
+            admission = Admission(db, fitting)
+            taken, decided = admission.admitted, admission.decided
+            self._take([claim for claim in taken if claim.options.rerun])
+            self._take([claim for claim in taken if not claim.options.rerun])
+            has_promoted = admission.promote_next()
+        claims += taken
+
+        if decided < len(found):
+            self._reach[queue] = 2 * decided + _LEAST_REACH
+            return has_promoted or len(taken) < free
+        if len(rows) == reach < steps.ROWS:
+            self._reach[queue] = 4 * reach
+        return has_promoted or len(rows) == count
+
+    def _read(self, rows: list[Row], queue: str) -> tuple[list[Claim], bool]:
+        """The jobs that can run here, and whether all are plain. The others are dealt with."""
+        db, tasks, number, now = self._db, self.tasks, self._number, self._db.now
+        found, unknown, expired = [], [], []
+        are_plain, last_options = True, None  # Most jobs share the options of the one before.
         for id, task, payload, due_at, overrides, seldom_set in rows:
             expires_at, rest = _NOTHING_SET if seldom_set is None else _unpack(seldom_set)
             if expires_at and expires_at <= now:
@@ -133,29 +156,15 @@ class Claimer:
                 if overrides:
                     options = in_force(options, overrides)
                 claim = Claim(id, task, payload, due_at, *rest, queue, options, number)  # type: ignore[call-arg]
-                if claim.gate or (options is not plain_options and not _is_plain(options)):
-                    special = claim
-                    break
-                plain_options = options
-                plain.append(claim)
-        (self._one_by_one.add if special else self._one_by_one.discard)(queue)
+                if claim.gate or (options is not last_options and not _is_plain(options)):
+                    are_plain = False
+                last_options = options
+                found.append(claim)
         if unknown:
             placement.await_task(db, unknown)
         if expired:
             endings.end(db, "cancelled", dict.fromkeys(expired, endings.EXPIRED))
-
-        taken = self._light_enough(plain, free - len(claims))
-        self._take(taken)
-        claims += taken
-        if len(taken) < len(plain):
-            return len(claims) < free
-        if special is None:
-            return len(rows) == count
-        if len(claims) >= free:  # Claimed early, it would use up its limit or its only start.
-            return False
-        if self._admit(special):
-            claims.append(special)
-        return True
+        return found, are_plain
 
     def _first_ready(self, queue: str, count: int) -> list[Row]:
         db = self._db
@@ -183,19 +192,8 @@ class Claimer:
                 break
         return steps.first(claims, lambda claim: steps.weight(sizes[claim.id]), self._db.meter.rows)
 
-    def _admit(self, claim: Claim) -> bool:
-        # A deploy may have added, changed or dropped the limit since the job was stored.
-        stored, claim.gate = claim.gate, limits.gate_of(claim.task, claim.options)
-        admitted = not claim.gate or limits.admit(self._db, claim.id, claim.gate, claim.options)
-        if admitted:
-            self._take([claim])
-        if admitted and stored != claim.gate:
-            self._db.run("UPDATE jobs SET gate = ? WHERE id = ?", claim.gate, claim.id)
-        if admitted or stored != claim.gate:
-            limits.promote_next(self._db, [stored, claim.gate if admitted else None])
-        return admitted
-
     def _take(self, claims: list[Claim]) -> None:
+        """They must agree in their `rerun`."""
         if not claims:
             return
         db = self._db
@@ -214,8 +212,16 @@ def _unpack(seldom_set: str) -> tuple[float | None, Sequence[Any]]:
 
 
 def _is_plain(options: Options) -> bool:
-    """Whether such jobs can be claimed many at a time, and given back."""
     return options.rerun and not options.limited
+
+
+def _patient_enough(claims: list[Claim], free: int) -> list[Claim]:
+    """The first of these, as far as each has a slot or could be given back at no cost."""
+    for at in range(max(free, 0), len(claims)):
+        options = claims[at].options
+        if options.rate is not None or not options.rerun:
+            return claims[:at]  # A claim uses up a start under its rate, or its only one.
+    return claims
 
 
 def load_large_values(db: Database, claims: Sequence[Claim]) -> None:

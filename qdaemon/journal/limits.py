@@ -1,7 +1,7 @@
 """Concurrency and rate limits, without holding up the jobs behind them.
 
 Jobs under one limit share a *gate*. They wait as "limit", but for the first in each queue, which
-is ready. The limit is checked when that one is claimed.
+is ready. `admission.py` checks the limit when that one is claimed.
 
 Invariant: a gate with waiting jobs has a job that is ready, running or waiting as "rate". So
 whatever ends a gated job or its run, or has it wait for something else, must call `promote_next`.
@@ -11,7 +11,6 @@ from collections.abc import Iterable
 
 from qdaemon.journal.database import RULES, Database
 from qdaemon.model.options import Options
-from qdaemon.model.values import seconds_between_starts
 
 
 def gate_of(task: str, options: Options) -> str | None:
@@ -20,42 +19,9 @@ def gate_of(task: str, options: Options) -> str | None:
     return f"task:{task}" if options.key is None else f"key:{options.key}"
 
 
-def admit(db: Database, job: int, gate: str, options: Options) -> bool:
-    """Whether a ready job may start now. If not, it is made to wait."""
-    db.lock(RULES)
-    if options.concurrency is not None:
-        running = db.value(
-            f"SELECT count(*) {_at_gate('?')} AND waiting IS NULL AND state || '' = 'running'", gate
-        )
-        if running >= options.concurrency:
-            db.run("UPDATE jobs SET waiting = 'limit', gate = ? WHERE id = ?", gate, job)
-            return False
-    if options.rate is not None:
-        next_at = db.value("SELECT next_at FROM rates WHERE gate = ?", gate) or 0
-        one_gap_on = db.now + seconds_between_starts(options.rate)
-        if next_at > one_gap_on:  # The rate has been raised, or the clock set back.
-            next_at = one_gap_on
-            db.run("UPDATE rates SET next_at = ? WHERE gate = ?", next_at, gate)
-        if next_at > db.now:
-            db.run(  # One for each queue watches the clock, and the rest wait behind it.
-                f"""UPDATE jobs AS this SET gate = ?, due_at = ?, clock = ?, waiting = CASE
-                        WHEN (SELECT id {_at_gate("?")} AND waiting = 'rate' AND queue = this.queue
-                              LIMIT 1) IS NULL THEN 'rate' ELSE 'limit' END
-                    WHERE id = ?""",
-                *(gate, next_at, db.clock_shift, gate, job),
-            )
-            return False
-        db.run(
-            """INSERT INTO rates (gate, next_at) VALUES (?, ?)
-               ON CONFLICT (gate) DO UPDATE SET next_at = excluded.next_at""",
-            *(gate, one_gap_on),
-        )
-    return True
-
-
 def unused(db: Database, gates: Iterable[str]) -> set[str]:
     """Those of `gates` that no unfinished job is under."""
-    sql = f"SELECT name FROM given WHERE (SELECT id {_at_gate('given.name')} LIMIT 1) IS NULL"
+    sql = f"SELECT name FROM given WHERE (SELECT id {at_gate('given.name')} LIMIT 1) IS NULL"
     return {gate for (gate,) in db.bulk(sql, "name text", [(gate,) for gate in gates])}
 
 
@@ -92,12 +58,12 @@ def reconsider(db: Database, after: str) -> str | None:
     return gates[-1] if len(gates) == db.meter.rows else None
 
 
-def _at_gate(gate: str) -> str:
+def at_gate(gate: str) -> str:
     return f"FROM jobs WHERE jobs.gate = {gate} AND finished_at IS NULL"
 
 
 def _one_ahead(waiting: str) -> str:
-    return f"""(SELECT id {_at_gate("first.gate")} AND waiting {waiting} AND queue = first.queue
+    return f"""(SELECT id {at_gate("first.gate")} AND waiting {waiting} AND queue = first.queue
                   AND state || '' = 'queued' AND (priority, -id) > (first.priority, -first.id)
                 LIMIT 1) IS NOT NULL"""
 
@@ -105,6 +71,6 @@ def _one_ahead(waiting: str) -> str:
 _FIRST_WAITING = f"""
     SELECT first.id, first.gate, first.queue, {_one_ahead("IS NULL")} OR {_one_ahead("= 'rate'")}
     FROM given CROSS JOIN jobs AS first
-    WHERE first.id = (SELECT id {_at_gate("given.gate")} AND waiting = 'limit'
+    WHERE first.id = (SELECT id {at_gate("given.gate")} AND waiting = 'limit'
                         AND queue > given.after_queue
                       ORDER BY queue, priority DESC, id LIMIT 1)"""

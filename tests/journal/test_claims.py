@@ -1,5 +1,8 @@
 import json
 
+import pytest
+
+from qdaemon.journal import Vacancy
 from qdaemon.model.options import Options
 from qdaemon.model.report import Report
 from tests.journal.node import new_job
@@ -22,6 +25,38 @@ def test_job_that_may_start_only_once_is_never_claimed_ahead(node):
     plain, ahead, once = node.submit(), node.submit(), node.submit(rerun=False)
     assert node.claimed_ids(1, ahead=10) == [plain, ahead]
     assert node.claimed_ids(1, ahead=10) == [once]
+
+
+def test_job_under_a_rate_is_never_claimed_ahead_and_one_under_a_concurrency_is(node):
+    jobs = [node.submit(key=key, concurrency=1) for key in "abc"]
+    paced = node.submit(rate="1/h")
+    assert node.claimed_ids(1, ahead=10) == jobs
+    assert node.claimed_ids(1, ahead=10) == [paced]
+
+
+def test_job_that_a_limit_lets_in_keeps_its_place_before_later_ones(node):
+    limited = [node.submit(concurrency=3) for _ in range(4)]
+    later = [node.submit() for _ in range(3)]
+    assert node.claimed_ids(5) == limited[:3] + later[:2]
+
+
+@pytest.mark.parametrize("options", [{"concurrency": 1}, {"rate": "1/h"}, {"rerun": False}])
+def test_jobs_with_keys_of_their_own_are_claimed_in_a_few_statements(node, monkeypatch, options):
+    jobs = node.submit_all([new_job(key=f"k{n}", **options) for n in range(200)]).ids
+    statements = []
+    monkeypatch.setattr(node.journal.db.meter, "count_statement", statements.append)
+    with node.writing() as journal:
+        assert [claim.id for claim in journal.claim([Vacancy("default", 200)])] == jobs
+    assert len(statements) <= 6
+
+
+def test_few_rows_are_fetched_for_jobs_that_cannot_be_claimed_ahead(node, monkeypatch):
+    node.submit_all([new_job(rerun=False)] * 200)
+    node.claim(4, ahead=500)
+    rows = []
+    monkeypatch.setattr(node.journal.db.meter, "count_statement", rows.append)
+    assert len(node.claim(4, ahead=500)) == 4
+    assert max(rows) <= 20
 
 
 def test_claim_given_back_counts_nothing(node):
