@@ -4,11 +4,10 @@ Those that arrive during one commit share the next. One that is too large for a 
 """
 
 import asyncio
-from collections.abc import Callable
-from concurrent.futures import Future
+from collections.abc import Callable, Sequence
 from functools import partial
 from operator import attrgetter
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 from qdaemon.api.daemon import Daemon
 from qdaemon.journal import Batch, Journal, Receipt, Submission, steps
@@ -24,10 +23,37 @@ _ASK_FOR_RECEIPT_EVERY = 0.01
 _weight = attrgetter("weight")
 
 
+class Recipient(Protocol):
+    """The part of a future that a submission's answer needs."""
+
+    def cancelled(self) -> bool: ...
+
+    def set_result(self, receipt: Receipt, /) -> None: ...
+
+    def set_exception(self, error: BaseException, /) -> None: ...
+
+
 class _Waiting(NamedTuple):
     submission: Submission
     weight: int
-    answer: asyncio.Future[Receipt]
+    answer: Recipient
+
+
+_Stored = list[Receipt | Refused] | BaseException
+
+
+class _Group:
+    """Brings the dispatcher's reply back to the loop."""
+
+    def __init__(
+        self, members: list[_Waiting], then: Callable[[list[_Waiting], _Stored], None]
+    ) -> None:
+        self._loop, self._members, self._then = asyncio.get_running_loop(), members, then
+
+    def set_result(self, stored: _Stored) -> None:
+        self._loop.call_soon_threadsafe(self._then, self._members, stored)
+
+    set_exception = set_result
 
 
 class GroupCommit:
@@ -41,16 +67,19 @@ class GroupCommit:
         self._one_batch = asyncio.Lock()  # Or a small submission would wait for a part of each.
 
     def store(self, submission: Submission) -> asyncio.Future[Receipt]:
-        weight = submission.weight
-        if weight > steps.ROWS and len(submission.jobs) > 1:
+        if len(submission.jobs) > 1 and submission.weight > steps.ROWS:
             self.batches.add(storing := asyncio.create_task(self._store_in_parts(submission)))
             storing.add_done_callback(self.batches.discard)
             return storing
         answer: asyncio.Future[Receipt] = asyncio.get_running_loop().create_future()
-        self._waiting.append(_Waiting(submission, weight, answer))
+        self.add(submission, answer)
+        return answer
+
+    def add(self, submission: Submission, answer: Recipient) -> None:
+        """For a single job, or no more than a step."""
+        self._waiting.append(_Waiting(submission, submission.weight, answer))
         if not self._sending:
             self._send_next_group()
-        return answer
 
     @property
     def _backlog(self) -> int:
@@ -74,34 +103,27 @@ class GroupCommit:
             self._waiting = [each for each in others if each.answer not in taken]
         self._send(group, self._on_group_stored)
 
-    def _send(
-        self,
-        group: list[_Waiting],
-        then: Callable[[list[_Waiting], Future[list[Receipt | Refused]]], None],
-    ) -> None:
-        submissions = [each.submission for each in group]
-        backlog, loop = self._backlog, asyncio.get_running_loop()
-        self._daemon.dispatcher.call(
-            lambda journal: journal.submit_group(submissions, backlog)
-        ).add_done_callback(lambda stored: loop.call_soon_threadsafe(then, group, stored))
+    def _send(self, group: list[_Waiting], then: Callable[[list[_Waiting], _Stored], None]) -> None:
+        submissions, backlog = [each.submission for each in group], self._backlog
+        self._daemon.dispatcher.post(
+            lambda journal: journal.submit_group(submissions, backlog), _Group(group, then)
+        )
 
-    def _on_group_stored(
-        self, group: list[_Waiting], stored: Future[list[Receipt | Refused]]
-    ) -> None:
+    def _on_group_stored(self, group: list[_Waiting], stored: _Stored) -> None:
         if self._waiting or len(group) > 1:
             self._send_after(_TURNS_TO_COME_BACK)
         else:
             self._sending = False
         self._answer(group, stored)
 
-    def _answer(self, group: list[_Waiting], stored: Future[list[Receipt | Refused]]) -> None:
-        results: list[Receipt | BaseException]
-        if (error := stored.exception()) is None:
-            results = [*stored.result()]
-        elif isinstance(error, JournalUnavailable):
-            results = [JournalUnavailable(str(error)) for _ in group]
+    def _answer(self, group: list[_Waiting], stored: _Stored) -> None:
+        results: Sequence[Receipt | BaseException]
+        if isinstance(stored, list):
+            results = stored
+        elif isinstance(stored, JournalUnavailable):
+            results = [JournalUnavailable(str(stored)) for _ in group]
         elif len(group) == 1:
-            results = [error]
+            results = [stored]
         else:  # One of them is at fault, and only that one is to be refused.
             for each in group:
                 self._send([each], self._answer)

@@ -6,10 +6,11 @@ from typing import Any
 
 from qdaemon.api import parsing, render
 from qdaemon.api.call import SMALL_BODY, Answer, Call, flag, json_answer
-from qdaemon.api.submission import Terms, submit
+from qdaemon.api.caller import Caller
+from qdaemon.api.submission import Terms, check, submit
 from qdaemon.api.times import timestamp
 from qdaemon.engine.catalog import Catalog
-from qdaemon.journal import Receipt
+from qdaemon.journal import Receipt, Submission
 from qdaemon.journal.submit import due_and_expiry
 from qdaemon.model import encoding, values
 from qdaemon.model.job import AD_HOC
@@ -30,7 +31,7 @@ async def submit_one(call: Call) -> Answer:
         await backend.rest()
     receipt = await submit(backend, call.caller, _emptying(jobs), terms)
     if not receipt.duplicates:
-        return json_answer(_as_accepted(given, backend.catalog, receipt), 201)
+        return accepted(given, backend.catalog, receipt)
     (id,) = receipt.ids
     existing = await backend.read(lambda view: view.job(id))
     if existing and call.caller.sees(existing["owner"]):
@@ -44,6 +45,13 @@ async def submit_batch(call: Call) -> Answer:
     receipt = await submit(call.backend, call.caller, parsing.batch(body), terms)
     duplicates = {"duplicates": receipt.duplicates} if receipt.duplicates else {}
     return json_answer({"ids": receipt.ids, **duplicates}, 201)
+
+
+def read_one(body: bytes, key: str, catalog: Catalog, caller: Caller) -> tuple[Any, Submission]:
+    """What `submit_one` makes of a small body: the job as it was given, and its submission."""
+    given = encoding.decode(body)
+    jobs, trusted = [check(given, catalog, caller, False)], caller.only_owner is None
+    return given, Submission(jobs, caller.identity, trusted, key, _digest(body, "/v1/jobs"))
 
 
 def _emptying(jobs: list[object]) -> Iterator[object]:
@@ -66,11 +74,14 @@ def _terms(call: Call, body: bytes, *, is_batch: bool) -> Terms:
         values.label(key)
     except Invalid as error:
         raise error.under("Idempotency-Key") from None
-    digest = hashlib.blake2b(body, digest_size=12, person=call.path.encode()).hexdigest()
-    return Terms(is_batch, known_only, key, digest)
+    return Terms(is_batch, known_only, key, _digest(body, call.path))
 
 
-def _as_accepted(given: dict[str, Any], catalog: Catalog, receipt: Receipt) -> dict[str, Any]:
+def _digest(body: bytes, path: str) -> str:
+    return hashlib.blake2b(body, digest_size=12, person=path.encode()).hexdigest()
+
+
+def accepted(given: dict[str, Any], catalog: Catalog, receipt: Receipt) -> Answer:
     """The job at the moment it was stored: no read is needed, and a resend says the same."""
     task = given.get("task") or AD_HOC
     spec = catalog.tasks.get(task)
@@ -80,7 +91,7 @@ def _as_accepted(given: dict[str, Any], catalog: Catalog, receipt: Receipt) -> d
         options = options._replace(**read_options(overrides))
     due_at, expires_at = due_and_expiry(options, receipt.at)
     created_at = timestamp(receipt.at)
-    return {
+    job = {
         "id": receipt.ids[0],
         "task": task,
         "queue": options.queue,
@@ -100,3 +111,4 @@ def _as_accepted(given: dict[str, Any], catalog: Catalog, receipt: Receipt) -> d
         "started_at": None,
         "finished_at": None,
     }
+    return json_answer(job, 201)

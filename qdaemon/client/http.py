@@ -7,8 +7,10 @@ from collections.abc import Callable, Hashable
 from qdaemon.client.addresses import Address
 from qdaemon.client.connection import Connection
 from qdaemon.client.patience import SHORTEST_TRY, Patience
-from qdaemon.client.transport import Request, Transport
+from qdaemon.client.transport import ONE_JOB, Request, Transport
 from qdaemon.model.errors import Refused, Unreachable
+
+_Idle = list[tuple[Address, Connection]]  # Pop and append need no lock to fork.
 
 
 class HttpTransport(Transport):
@@ -23,7 +25,9 @@ class HttpTransport(Transport):
         self.find = find
         self.give_up_after = give_up_after
         self.retry_for = retry_for
-        self._idle: list[tuple[Address, Connection]] = []  # Pop and append need no lock to fork.
+        # The daemon is quicker on a connection that has carried nothing but single submissions.
+        self._idle: _Idle = []
+        self._idle_for_submissions: _Idle = []
 
     @property
     def destination(self) -> Hashable:
@@ -71,8 +75,9 @@ class HttpTransport(Transport):
     def _exchange(
         self, address: Address, request: Request, patience: Patience
     ) -> tuple[int, bytes]:
+        idle = self._idle_for(request)
         while True:
-            timeout, kept = patience.timeout, self._kept_connection(address)
+            timeout, kept = patience.timeout, _kept_connection(idle, address)
             connection, timeout = (kept, timeout) if kept else _connect(address, timeout)
             try:
                 answer = connection.exchange(request, timeout)
@@ -82,12 +87,13 @@ class HttpTransport(Transport):
                 if not (kept and connection.was_closed(error)):
                     raise
             else:
-                self._idle.append((address, connection))
+                idle.append((address, connection))
                 return answer
 
     async def _aexchange(self, address: Address, request: Request) -> tuple[int, bytes]:
+        idle = self._idle_for(request)
         while True:
-            kept = self._kept_connection(address)
+            kept = _kept_connection(idle, address)
             connection = kept or await address.aconnect()
             try:
                 answer = await connection.aexchange(request)
@@ -96,17 +102,22 @@ class HttpTransport(Transport):
                 if not (kept and connection.was_closed(error)):
                     raise
             else:
-                self._idle.append((address, connection))
+                idle.append((address, connection))
                 return answer
 
-    def _kept_connection(self, address: Address) -> Connection | None:
-        while True:
-            try:
-                kept_address, connection = self._idle.pop()
-            except IndexError:
-                return None
-            if kept_address == address and connection.reusable:
-                return connection
+    def _idle_for(self, request: Request) -> _Idle:
+        is_submission = request.idempotency_key and request.target == ONE_JOB
+        return self._idle_for_submissions if is_submission else self._idle
+
+
+def _kept_connection(idle: _Idle, address: Address) -> Connection | None:
+    while True:
+        try:
+            kept_address, connection = idle.pop()
+        except IndexError:
+            return None
+        if kept_address == address and connection.reusable:
+            return connection
 
 
 def _connect(address: Address, timeout: float | None) -> tuple[Connection, float | None]:

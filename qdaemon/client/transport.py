@@ -15,7 +15,7 @@ BUSY_PAUSE = 1.0  # The longest, for a daemon that has too much to do already.
 LONGEST_POLL = 30.0
 NEVER = float("inf")
 
-_ONE, _MANY = "/v1/jobs", "/v1/jobs/batch"
+ONE_JOB, _MANY_JOBS = "/v1/jobs", "/v1/jobs/batch"
 CONTENT = {"task", "args", "kwargs", "command"}
 
 
@@ -66,24 +66,24 @@ class Transport:
         raise NotImplementedError
 
     def submit(self, job: Mapping[str, Any]) -> int:
-        id: int = self.store(_ONE, encode_job(job))["id"]
+        id: int = self.store(ONE_JOB, encode_job(job))["id"]
         return id
 
     async def asubmit(self, job: Mapping[str, Any]) -> int:
-        id: int = (await self.astore(_ONE, encode_job(job)))["id"]
+        id: int = (await self.astore(ONE_JOB, encode_job(job)))["id"]
         return id
 
     def submit_many(self, jobs: Iterable[Mapping[str, Any]]) -> list[int]:
-        ids: list[int] = self.store(_MANY, _encode_batch(jobs))["ids"]
+        ids: list[int] = self.store(_MANY_JOBS, _encode_batch(jobs))["ids"]
         return ids
 
     async def asubmit_many(self, jobs: Iterable[Mapping[str, Any]]) -> list[int]:
         body = _batch_of(await amap(_encode_in_batch, jobs))
-        ids: list[int] = (await self.astore(_MANY, body))["ids"]
+        ids: list[int] = (await self.astore(_MANY_JOBS, body))["ids"]
         return ids
 
     def store(self, target: str, body: str) -> Any:
-        return json.loads(self.send(_submission(target, body)))
+        return json.loads(self.send(_submission(target, body)).decode())
 
     async def astore(self, target: str, body: str) -> Any:
         return json.loads(await self.asend(_submission(target, body)))

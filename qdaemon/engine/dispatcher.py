@@ -57,7 +57,7 @@ class Dispatcher:
 
         self._on_change = on_change
         self._mailbox = Mailbox()
-        self.call, self.wake = self._mailbox.call, self._mailbox.wake
+        self.call, self.post, self.wake = self._mailbox.call, self._mailbox.post, self._mailbox.wake
         # Both are kept until they are committed, however long that is.
         self._requests: deque[Request] = deque()
         self._outcomes: list[Outcome] = []

@@ -2,20 +2,27 @@
 
 from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import suppress
 from queue import Empty, SimpleQueue
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from qdaemon.journal import Journal
 
 T = TypeVar("T")
 
 
+class Reply(Protocol):
+    """The part of a future that the dispatcher uses. Neither call may wait."""
+
+    def set_result(self, result: Any, /) -> None: ...
+
+    def set_exception(self, error: BaseException, /) -> None: ...
+
+
 class Request(NamedTuple):
     work: Callable[[Journal], Any]
     insist: bool
     sync: bool
-    answer: Future[Any]
+    answer: Reply
 
 
 class Mailbox:
@@ -35,16 +42,20 @@ class Mailbox:
         self._posted.put(Request(work, insist, sync, answer))
         return answer
 
+    def post(self, work: Callable[[Journal], object], answer: Reply) -> None:
+        """As `call`, for a caller in too much of a hurry for a future's locks."""
+        self._posted.put(Request(work, False, True, answer))
+
     def wake(self) -> None:
         self._posted.put(None)
 
     def take(self, timeout: float = 0.0) -> list[Request]:
         """All that has been posted. If nothing has, wait for a request or a wake-up."""
-        requests = []
-        with suppress(Empty):
-            request = self._posted.get(timeout=max(timeout, 0))
-            while True:
-                if request:
-                    requests.append(request)
-                request = self._posted.get_nowait()
-        return requests
+        posted = self._posted
+        try:
+            taken = [posted.get(timeout=timeout)] if timeout > 0 else []
+        except Empty:
+            return []
+        while not posted.empty():
+            taken.append(posted.get())
+        return [*filter(None, taken)]

@@ -3,6 +3,8 @@
 import json
 import os
 from itertools import accumulate
+from json.encoder import c_make_encoder  # type: ignore[attr-defined]
+from json.encoder import encode_basestring_ascii as _quote
 from typing import Any, NoReturn
 
 from qdaemon.model.values import Invalid
@@ -26,10 +28,16 @@ def _no_constant(name: str) -> NoReturn:
     raise ValueError(f"{name} is not a JSON number")
 
 
-# ASCII output: whatever a string holds, every database and pipe can carry it.
-dumps = json.JSONEncoder(allow_nan=False, separators=(",", ":")).encode
+_refuse = json.JSONEncoder().default
 _decoder = json.JSONDecoder(parse_constant=_no_constant)
 decode_at = _decoder.raw_decode  # One value from a place in a text, and where it ends.
+
+
+def dumps(value: object) -> str:
+    """Compact, and in ASCII: whatever a string holds, every database and pipe can carry it."""
+    # This is what `json.dumps` comes to. For a small value, its way there takes most of the time.
+    encoder = c_make_encoder({}, _refuse, _quote, None, ":", ",", False, False, False)
+    return "".join(encoder(value, 0))
 
 
 def encode(value: object) -> str:

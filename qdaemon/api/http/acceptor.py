@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection, Coroutine
 from typing import Any, NamedTuple
 
 from qdaemon.api.caller import MONITOR, NOBODY
-from qdaemon.api.http.connections import Caps, Connection, Connections, Handler, Phase
+from qdaemon.api.http.connections import Caps, Connection, Connections, First, Handler, Phase
 from qdaemon.system import descriptors
 from qdaemon.system.log import own_logger
 
@@ -31,9 +31,11 @@ class Network(NamedTuple):
 
 
 class Acceptor:
-    def __init__(self, local: Handler, network: Handler, caps: Caps) -> None:
+    def __init__(
+        self, local: Handler, network: Handler, caps: Caps, shortcut: First | None = None
+    ) -> None:
         self._loop = asyncio.get_running_loop()
-        self._on_socket = Connections(local, caps.socket)
+        self._on_socket = Connections(local, caps.socket, first=shortcut)
         self._on_metrics_port = Connections(local, caps.metrics_port, MONITOR)
         self._on_network = Connections(network, caps.network, NOBODY)
         self._kinds = (self._on_socket, self._on_metrics_port, self._on_network)

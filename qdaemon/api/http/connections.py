@@ -83,15 +83,23 @@ class Connection:
 
 
 Handler = Callable[[web.BaseRequest, Connection, bool], Awaitable[web.StreamResponse]]
+First = Callable[["Connections"], asyncio.Protocol]
 
 
 class Connections(web.Server):
     """`handler` is told whether so many requests are in flight that it should turn this away.
 
     Over TCP, a connection starts as that of `stranger`. On the socket, the kernel names the user.
+    `first` makes a protocol that has each connection before aiohttp does.
     """
 
-    def __init__(self, handler: Handler, most: int, stranger: Caller | None = None) -> None:
+    def __init__(
+        self,
+        handler: Handler,
+        most: int,
+        stranger: Caller | None = None,
+        first: First | None = None,
+    ) -> None:
         quiet = logging.Logger("aiohttp")  # A client's bad syntax is answered, not logged.
         quiet.addHandler(logging.NullHandler())
         super().__init__(
@@ -103,19 +111,26 @@ class Connections(web.Server):
         )
         self.open: dict[Any, Connection] = {}
         self.arriving: set[asyncio.Task[None]] = set()
+        self.in_flight = 0
         self._handler = handler
         self._stranger = stranger
+        self._first = first
         self._most = most
         self._most_in_flight = most * 7 // 8  # The rest are for probes and operators.
-        self._in_flight = 0
 
     @property
     def full(self) -> bool:
         return len(self.open) + len(self.arriving) >= self._most
 
+    @property
+    def crowded(self) -> bool:
+        return self.in_flight >= self._most_in_flight
+
     def take(self, accepted: socket.socket, tls: ssl.SSLContext | None) -> None:
         def protocol() -> asyncio.BaseProtocol:
-            return Encryption(self(), tls, self._opened, self._closed) if tls else self()
+            if tls:
+                return Encryption(self(), tls, self.opened, self.closed)
+            return self._first(self) if self._first else self()
 
         async def set_up() -> None:
             with suppress(OSError):
@@ -138,24 +153,24 @@ class Connections(web.Server):
 
     def connection_made(self, handler: Any, transport: asyncio.Transport) -> None:
         super().connection_made(handler, transport)
-        if connection := self.open.get(handler):
+        connection = self.open.get(handler) or self.opened(handler, transport)
+        if transport is not connection.transport:
             connection.encrypted = transport
-        else:
-            self._opened(handler, transport)
 
     def connection_lost(self, handler: Any, exc: BaseException | None = None) -> None:
         super().connection_lost(handler, exc)
-        self._closed(handler)
+        self.closed(handler)
 
-    def _opened(self, handler: Any, transport: asyncio.Transport) -> None:
+    def opened(self, handler: Any, transport: asyncio.Transport) -> Connection:
         caller = self._stranger or _user_of(transport.get_extra_info("socket"))
         connection = self.open[handler] = Connection(transport, caller)
         if caller.role == "anonymous":
             connection.spare_at += _ROUND_TRIPS
         # For asyncio's own 256 KiB, malloc would map and unmap memory at every request.
         transport.max_size = SMALL_BODY  # type: ignore[attr-defined]
+        return connection
 
-    def _closed(self, handler: Any) -> None:
+    def closed(self, handler: Any) -> None:
         if (connection := self.open.pop(handler, None)) and connection.abandon:
             connection.abandon.cancel()
 
@@ -164,13 +179,13 @@ class Connections(web.Server):
             return web.Response(status=400)  # The client has already gone.
         if request.method == "GET":  # It changes nothing, so it need not be seen through.
             connection.abandon = asyncio.current_task()
-        if crowded := self._in_flight >= self._most_in_flight:
+        if crowded := self.crowded:
             close_stalled(self.open.values())
-        self._in_flight += 1
+        self.in_flight += 1
         try:
             return await self._handler(request, connection, crowded)
         finally:
-            self._in_flight -= 1
+            self.in_flight -= 1
             connection.abandon = None
             connection.enter("idle")
 

@@ -29,8 +29,12 @@ def send_at_once(answer: Answer, request: web.BaseRequest) -> web.StreamResponse
     usual = answer.status == 201 and request.version == HttpVersion11 and request.keep_alive
     if not (usual and transport) or transport.get_write_buffer_size() or len(answer.body) > 16384:
         return None
-    transport.write(_CREATED % (_date(int(time.time())), len(answer.body), answer.body))
+    transport.write(created(answer.body))
     return _SENT
+
+
+def created(body: bytes) -> bytes:
+    return _CREATED % (_date(int(time.time())), len(body), body)
 
 
 @functools.lru_cache(maxsize=1)

@@ -4,6 +4,7 @@ import asyncio
 import socket
 from collections.abc import Coroutine
 from concurrent.futures import Future
+from functools import partial
 from typing import Any
 
 from qdaemon.api.daemon import Daemon
@@ -12,6 +13,7 @@ from qdaemon.api.http.connections import Caps, Phase
 from qdaemon.api.http.exchange import Exchanges
 from qdaemon.api.http.network import NetworkExchanges
 from qdaemon.api.http.page import LoadPage
+from qdaemon.api.http.shortcut import Shortcut
 from qdaemon.api.live import LiveBackend
 from qdaemon.system import threads
 
@@ -57,7 +59,8 @@ class Server:
         self.turns += 1
 
     async def _prepare(self, caps: Caps) -> None:
-        self._acceptor = Acceptor(self._local.handle, self._network.handle, caps)
+        shortcut = partial(Shortcut, self._backend, lambda: self._local.closing)
+        self._acceptor = Acceptor(self._local.handle, self._network.handle, caps, shortcut)
 
     async def _listen_on(self, listeners: list[socket.socket], network: Network | None) -> None:
         self._acceptor.listen_on(listeners, network)
