@@ -64,6 +64,7 @@ class Task(Generic[P, R]):
         # The daemon may not have this task yet, so it is told what it cannot look up later.
         self._overrides = {key: defaults[key] for key in defaults.keys() & AT_SUBMISSION}
         self._client = default_client
+        self._last_shape: tuple[object, ...] = ()  # Of a call that fitted. To check one is slow.
 
     def __repr__(self) -> str:
         return f"<qdaemon task {self.name}>"
@@ -109,7 +110,9 @@ class Task(Generic[P, R]):
 
     def prepare(self, /, *args: P.args, **kwargs: P.kwargs) -> dict[str, Any]:
         """A call as a job for `Client.submit_many`."""
-        check_arguments(self.name, self.signature, args, kwargs)
+        if (shape := (len(args), *kwargs)) != self._last_shape:
+            check_arguments(self.name, self.signature, args, kwargs)
+            self._last_shape = shape
         self._check_name()
         if which := self._overrides.get("typed", self.defaults.get("typed")):
             from qdaemon.client import typed

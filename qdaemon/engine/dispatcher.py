@@ -11,6 +11,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
+from operator import attrgetter
 from typing import Any, TypeVar
 
 from qdaemon.engine.catalog import Catalog
@@ -42,6 +43,8 @@ _WHILE_CLAIMED_AHEAD = 0.005
 _WHILE_SHARING = 0.05  # Processes on one host learn of each other's writes by looking.
 _ROOM_FOR_OTHERS = 0.002  # And they get the write lock only between our turns.
 _WHILE_FAILING = 0.25
+
+_may_rerun, _wants_sync = attrgetter("options.rerun"), attrgetter("sync")
 
 
 class Dispatcher:
@@ -143,13 +146,13 @@ class Dispatcher:
             with journal.transaction(sync=True):
                 answers = self._apply_requests()
             self._answer(answers)
-        sync = any(request.sync for request in self._requests)
+        sync = any(map(_wants_sync, self._requests))
         sync = sync or now >= self._sync_at or not self.writable or self._claimed_once_only
         with journal.transaction(sync=sync):
             journal.faults.fail_the_blamed()
             sleep = self._recorder.flush(journal, self._outcomes, now=bool(self._requests))
             outcomes = self._record_outcomes()
-            answers = [] if self._after_fault else self._apply_requests()
+            answers = self._apply_requests() if self._requests and not self._after_fault else []
             shared = self._refresh() if now >= self._refresh_at else None
             if (shared or now >= self._advance_at) and journal.advance():
                 self._refresh_at = 0.0
@@ -184,7 +187,7 @@ class Dispatcher:
         return min(sleep, self._time_to_next_turn(now))
 
     def _record_outcomes(self) -> list[Outcome]:
-        outcomes = self.journal.one_step_of(self._outcomes)
+        outcomes = self.journal.one_step_of(self._outcomes) if self._outcomes else []
         if outcomes and self.journal.settle(outcomes):
             self._advance_at = 0.0
         if self._outage:
@@ -214,7 +217,7 @@ class Dispatcher:
                 request.answer.set_result(answer)
 
     def _hand_out(self, claims: list[Claim]) -> None:
-        self._claimed_once_only = not all(claim.options.rerun for claim in claims)
+        self._claimed_once_only = not all(map(_may_rerun, claims))
         if self._claimed_once_only and self.journal.db.unsynced():
             try:  # A job that may start only once must be known to have started.
                 with self.journal.transaction(sync=True):
@@ -222,7 +225,8 @@ class Dispatcher:
             except Exception:
                 self._outcomes += map(give_back, claims)
                 raise
-        self.pool.hand_out(claims)
+        if claims:
+            self.pool.hand_out(claims)
 
     def _time_to_next_turn(self, began: float) -> float:
         unsynced = self.journal.db.unsynced()

@@ -131,8 +131,8 @@ class Pool:
         return [room for room in rooms if self.may_start(room.queue)]
 
     def hand_out(self, claims: list[Claim]) -> None:
-        self.held.update((claim.id, claim) for claim in claims)
-        for queue, its_claims in groupby(claims, lambda claim: claim.queue):
+        self.held |= {claim.id: claim for claim in claims}
+        for queue, its_claims in groupby(claims, attrgetter("queue")):
             slots = self._slots[queue]
             slots.hand_out(list(its_claims))
             self._busy.add(slots)
@@ -181,7 +181,7 @@ class Pool:
         if runs := [outcome for outcome in outcomes if outcome.ending.kind != "returned"]:
             self.stats[slots.name].add(runs)
             self.shortages.note_progress(slots.name)
-            slots.learn(sum(run.duration for run in runs), len(runs))
+            slots.learn(sum(map(attrgetter("duration"), runs)), len(runs))
         self._vacancies.update(slots)
 
     # For the workers
@@ -192,7 +192,8 @@ class Pool:
         if claim.cancelled or not self.may_start(claim.queue):
             self._complete(run, give_back(claim))
             return None
-        run.start_timeout()
+        if claim.options.timeout:
+            run.start_timeout()
         return run
 
     def give_back(self, claim: Claim) -> None:

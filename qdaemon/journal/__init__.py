@@ -133,6 +133,8 @@ class Journal:
 
     def claim(self, vacancies: Sequence[Vacancy]) -> list[Claim]:
         """Take the first ready jobs of these queues. Each queue's claims are together, in order."""
+        if not vacancies:
+            return []
         claimed = self._claimer.claim(vacancies)
         self.db.meter.about()
         return claimed
@@ -184,8 +186,8 @@ class Journal:
         if self._claimer.cut_short:
             self._claimer.cut_short = False
             return 0.0
-        waits = self._chores.next_due(), self._claimer.rates.next_due()
-        return min((wait for wait in waits if wait is not None), default=None)
+        chore, start = self._chores.next_due(), self._claimer.rates.next_due()
+        return chore if start is None else start if chore is None else min(chore, start)
 
     def prune(self, retention: Retention) -> tuple[list[int], bool]:
         """Delete one step of old jobs. Return them, and whether more may be left."""

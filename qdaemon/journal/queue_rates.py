@@ -29,6 +29,8 @@ class QueueRates:
 
     def next_due(self) -> float | None:
         """Seconds until a queue that is held back may start a job."""
+        if not self._opens_at:
+            return None
         now = self._db.now
         return min((at - now for at in self._opens_at.values() if at > now), default=None)
 

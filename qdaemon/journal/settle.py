@@ -28,7 +28,7 @@ _HISTORY_NAMES = {"gave_up": "failed", "orphaned": "crashed"}
 def one_step_of(db: Database, outcomes: Sequence[Outcome]) -> list[Outcome]:
     outcomes = outcomes[: db.meter.rows]
     db.meter.about([outcome.claim.id for outcome in outcomes])
-    if not any(each.ending.result or each.ending.problem for each in outcomes):
+    if not [each for each in outcomes if each.ending.result or each.ending.problem]:
         return list(outcomes)
     return steps.first(outcomes, _weigh, db.meter.rows)
 
@@ -71,7 +71,8 @@ def _settle_successes(db: Database, node: int, successes: list[Outcome]) -> list
             children[claim.id, claim.number] = ChildEnd(claim.spawn, "succeeded", len(result or ""))
         if result and len(result) > large_values.MOST_IN_ROW:
             large[claim.id, claim.number], result = result, large_values.ELSEWHERE
-        rows.append((claim.id, claim.number, result, each.started_at, each.ended_at))
+        began = each.started_at
+        rows.append((claim.id, claim.number, result, began, began + each.duration))
     recorded = db.bulk(
         f"""UPDATE jobs SET state = 'succeeded', attempts = attempts + 1, error = NULL,
                             result = given.value, started_at = began, finished_at = ended

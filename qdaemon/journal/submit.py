@@ -51,7 +51,8 @@ def submit_group(
             if before := earlier.get((submission.owner, submission.key)):  # type: ignore[arg-type]
                 answers.append(_answer_again(before, submission))
                 continue
-            require_parents(submission, draft.parents)
+            if draft.has_after:
+                require_parents(submission, draft.parents)
             receipt = draft.add(its_runs, submission.owner, Backlog(live, backlog))
         except Refused as refusal:
             answers.append(refusal)
@@ -130,10 +131,11 @@ class Draft:
         """Looks up all that any of `runs` will need."""
         self._db = db
         self._tasks = tasks
-        self._keys = unique_keys.Line(db, [(run.task, run.options) for run in runs])
-        self.parents = dependencies.hold_parents(
-            db, {id for run in runs for id in run.options.after}
-        )
+        self._keys = unique_keys.Line(db, [run[:2] for run in runs if run.options.unique])
+        named = {id for run in runs for id in run.options.after}
+        self.has_after = bool(named)
+        self.parents = dependencies.hold_parents(db, named)
+        self._usual_columns: dict[tuple[str, int], Row] = {}  # By task and owner.
         self._rows: list[Row] = []
         self._edges: list[Edge] = []
         self._tagged: list[tuple[int, Sequence[str]]] = []
@@ -157,10 +159,14 @@ class Draft:
         self._keys.forget()
         for run in runs:
             family = spawn or (None, None)
-            columns = self._columns(run, owner) + family
+            columns = self._remembered_columns(run, owner) + family
             unique, seconds = run.options.unique, run.options.debounce
             parents = self.parents.keys() & run.options.after
             first = len(self._rows) + len(rows)
+            if unique is None and not (parents or run.options.tags):
+                receipt.ids.extend(range(~first, ~first - len(run.jobs), -1))
+                rows += [(*columns, job.schedule, job.payload) for job in run.jobs]
+                continue
             for job in run.jobs:
                 id = ~(len(self._rows) + len(rows))
                 if unique is not None:
@@ -215,8 +221,11 @@ class Draft:
             dependencies.link(
                 db, [(ids[~job], parent) for job, parent in self._edges], self.parents
             )
-        limits.promote_next(db, gates)
-        debounce.replace(db, [(id if id > 0 else ids[~id], new) for id, new in self._replacements])
+        if gates:
+            limits.promote_next(db, gates)
+        if self._replacements:
+            replacements = [(id if id > 0 else ids[~id], new) for id, new in self._replacements]
+            debounce.replace(db, replacements)
         for receipt in self._receipts:
             receipt.ids[:] = [id if id > 0 else ids[~id] for id in receipt.ids]
 
@@ -231,14 +240,22 @@ class Draft:
                     self._rows[at] = (gate, None, *rest)
         return gates.keys() - alone
 
+    def _remembered_columns(self, run: Alike, owner: int) -> Row:
+        """In a crowd of submissions, most are of the same few tasks, and set no option."""
+        if run.jobs[0].overrides or run.jobs[0].schedule:
+            return self._columns(run, owner)
+        if (columns := self._usual_columns.get((run.task, owner))) is None:
+            columns = self._usual_columns[run.task, owner] = self._columns(run, owner)
+        return columns
+
     def _columns(self, run: Alike, owner: int) -> Row:
         db, (task, options, jobs) = self._db, run
         due_at, expires_at = due_and_expiry(options, db.now)
         gate = limits.gate_of(task, options)
-        parents = (self.parents[id] for id in options.after if id in self.parents)
+        parents = [self.parents[id].state for id in options.after if id in self.parents]
         waiting = place(
             has_task=task in self._tasks,
-            has_parents=any(parent.state != "succeeded" for parent in parents),
+            has_parents=parents.count("succeeded") < len(parents),
             due_in=due_at - db.now,
             is_limited=gate is not None,
         )

@@ -1,6 +1,6 @@
 """The option `unique`: one queued or running job of a task for each key."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Sequence
 
 from qdaemon.journal import debounce, dependencies
 from qdaemon.journal.database import RULES, Database
@@ -35,14 +35,17 @@ def holders(db: Database, names: Collection[Name]) -> dict[Name, int]:
 class Line:
     """The last job in line for each key, as new jobs are added."""
 
-    def __init__(self, db: Database, coming: Iterable[tuple[str, Options]]) -> None:
+    def __init__(self, db: Database, coming: Sequence[tuple[str, Options]]) -> None:
         """Looks up the keys of all the jobs that are `coming`."""
+        self._last: dict[Name, Latest] = {}
+        self._joined: dict[Name, Latest] = {}  # Since the last `keep`.
+        if not coming:
+            return
         keyed = [((task, its.unique), its.debounce) for task, its in coming if its.unique]
         debounced = {name for name, seconds in keyed if seconds}
         held = holders(db, {name for name, _ in keyed})
         last = {name: Latest(job) for name, job in held.items() if name not in debounced}
         self._last = last | debounce.latest(db, debounced & held.keys())
-        self._joined: dict[Name, Latest] = {}  # Since the last `keep`.
 
     def join(self, job: int, task: str, options: Options) -> tuple[int | None, int | None]:
         """Return the job that stands for this one, or else the one that it must follow, if any."""

@@ -6,12 +6,12 @@ import sqlite3
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from itertools import chain, compress
 from typing import Any
 
 from qdaemon.journal import migrations
 from qdaemon.journal.database import BadStatement, Database, Record, Remembered, Row, types_of
 from qdaemon.journal.sqlite import files
+from qdaemon.journal.sqlite.rows import as_queries
 from qdaemon.journal.sqlite.write_lock import WriteLock
 from qdaemon.journal.steps import Meter
 from qdaemon.model.encoding import dumps
@@ -21,7 +21,6 @@ FILE_NAME = "journal.db"
 
 _IN_MEMORY = "/in-memory"
 _OLDEST_SQLITE = (3, 35)  # For RETURNING.
-_ROWS_PER_STATEMENT = (128, 64, 32, 16, 8, 4, 2, 1)  # A few sizes, so that each is prepared once.
 _BAD_VALUES = (
     sqlite3.DataError,
     sqlite3.IntegrityError,
@@ -140,16 +139,23 @@ class SQLite(Database):
     def bulk(self, sql: str, columns: str, rows: Sequence[Row], *params: Any) -> list[Row]:
         if not rows:
             return []
-        cursors = self._for_rows(f"WITH given ({_names(columns)}) AS (", f") {sql}", rows, params)
-        return [row for cursor in cursors for row in cursor.fetchall()]
+        self.meter.count_statement(len(rows))
+        found = []
+        for given, values in as_queries(rows):
+            statement = f"WITH given ({_names(columns)}) AS ({given}) {sql}"
+            found += self._execute(statement, (*values, *params)).fetchall()
+        return found
 
     def insert(self, table: str, columns: str, rows: Sequence[Row]) -> None:
         self.insert_numbered(table, columns, rows)
 
     def insert_numbered(self, table: str, columns: str, rows: Sequence[Row]) -> Sequence[int]:
-        last = 0
-        for cursor in self._for_rows(f"INSERT INTO {table} ({_names(columns)}) ", "", rows):
-            last = cursor.lastrowid or 0
+        if not rows:
+            return ()
+        self.meter.count_statement(len(rows))
+        for given, values in as_queries(rows):
+            cursor = self._execute(f"INSERT INTO {table} ({_names(columns)}) {given}", values)
+        last = cursor.lastrowid or 0
         return range(last - len(rows) + 1, last + 1)  # With one writer, ids leave no gaps.
 
     def lock(self, *names: str) -> None:
@@ -204,28 +210,6 @@ class SQLite(Database):
         with suppress(sqlite3.Error):
             self._execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
 
-    def _for_rows(
-        self, before: str, after: str, rows: Sequence[Row], params: Sequence[Any] = ()
-    ) -> Iterator[sqlite3.Cursor]:
-        """One statement for many rows is three times as fast, and queues for the GIL only once."""
-        if not rows:
-            return
-        self.meter.count_statement(len(rows))
-        if len(rows) == 1:
-            one = _values(1, (True,) * len(rows[0]))
-            yield self._execute(f"{before}{one}{after}", (*rows[0], *params))
-            return
-        # Columns that are NULL throughout are written into it, since None is slow to bind.
-        columns = list(zip(*rows, strict=True))
-        bound = tuple(column[0] is not None or column.count(None) < len(rows) for column in columns)
-        values = [*chain.from_iterable(zip(*compress(columns, bound), strict=True))]
-        width, done = sum(bound), 0
-        for size in _ROWS_PER_STATEMENT:
-            while len(rows) - done >= size:
-                some = values[done * width : (done + size) * width]
-                yield self._execute(f"{before}{_values(size, bound)}{after}", [*some, *params])
-                done += size
-
 
 def require_version() -> None:
     if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
@@ -235,16 +219,12 @@ def require_version() -> None:
         )
 
 
-def _adapt(params: Sequence[Any]) -> list[Any]:
+def _adapt(params: Sequence[Any]) -> Sequence[Any]:
+    if list not in map(type, params):
+        return params
     return [dumps(param) if type(param) is list else param for param in params]
 
 
 @functools.cache
 def _names(columns: str) -> str:
     return ", ".join(types_of(columns))
-
-
-@functools.lru_cache(maxsize=256)
-def _values(count: int, bound: tuple[bool, ...]) -> str:
-    row = f"({', '.join('?' if each else 'NULL' for each in bound)})"
-    return f"VALUES {', '.join([row] * count)}"
