@@ -1,11 +1,13 @@
 """The routes that say how the daemon is."""
 
+from __future__ import annotations
+
 import asyncio
 import os
 import time
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from qdaemon import __version__
 from qdaemon.api import render, schedule_status
@@ -14,11 +16,13 @@ from qdaemon.api.call import Answer, Call, flag, json_answer, number, text_answe
 from qdaemon.api.daemon import Daemon, Lifecycle
 from qdaemon.api.times import timestamp
 from qdaemon.engine.isolation import isolation_of
-from qdaemon.engine.run import Run
 from qdaemon.journal.database import Record
 from qdaemon.journal.reader import View
 from qdaemon.model.errors import JournalUnavailable
 from qdaemon.model.job import STATES
+
+if TYPE_CHECKING:
+    from qdaemon.engine.run import Run  # It needs Linux; `qdaemon.testing` does not.
 
 _STUCK_AFTER = 10.0
 _MOST_RUNNING_SHOWN = 1000
