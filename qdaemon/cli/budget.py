@@ -23,6 +23,7 @@ class Step(NamedTuple):
 class Budget:
     shutdown: Shutdown
     supervisor: Supervisor | None
+    unless_pid_1: Shutdown | None = None  # What holds if the daemon turns out not to be PID 1.
 
     @property
     def signal_at(self) -> float:
@@ -69,7 +70,20 @@ class Budget:
             found.append(Finding("error", "unready_delay", where, problem, fix))
         if self.supervisor and self.needed + daemon.BACKSTOP_MARGIN >= self.window:
             found.append(self._overrun(self.supervisor))
+        elif self.supervisor and self.supervisor.wrapper:
+            found += self._if_the_wrapper_stays(self.supervisor)
         return found
+
+    def _if_the_wrapper_stays(self, supervisor: Supervisor) -> list[Finding]:
+        other = self.unless_pid_1
+        if other is None or Budget(other, supervisor).needed < self.window:
+            return []
+        problem = (
+            f"unless {supervisor.wrapper} ends with an exec, the daemon is not PID 1, and its "
+            f"deadline of {span(other.deadline)} does not fit"
+        )
+        fix = f'set shutdown.deadline = "{span(self.shutdown.deadline)}", which holds either way'
+        return [Finding("warning", "wrapper", supervisor.name, problem, fix)]
 
     def _overrun(self, supervisor: Supervisor) -> Finding:
         fix = f"set {supervisor.setting.format(math.ceil(self.needed + _ADVISED_MARGIN))}"

@@ -1,5 +1,6 @@
 """`qdaemon check`: will the daemon start, and will its stop fit in the time it is given?"""
 
+import glob
 import math
 import os
 import sys
@@ -22,6 +23,8 @@ from qdaemon.cli import (
     network,
     notices,
     permissions,
+    sandbox,
+    storage,
     supervisors,
 )
 from qdaemon.cli.budget import Budget
@@ -40,6 +43,7 @@ from qdaemon.settings.schema import Schedule, Settings
 from qdaemon.settings.socket import read_text
 
 _RUNS_PREVIEWED = 3
+_USUAL_SETTINGS = ("/etc/qdaemon/*.toml", "qdaemon.toml")
 
 
 @dataclass(frozen=True)
@@ -90,7 +94,9 @@ def check(
         if config and not found:
             found = systemd.installed_for(config)
         budgets = [
-            Budget((as_pid_1 if each.daemon_is_pid_1 else settings).shutdown, each)
+            Budget(as_pid_1.shutdown, each, settings.shutdown)
+            if each.daemon_is_pid_1
+            else Budget(settings.shutdown, each)
             for each in found
         ]
         report = _examine(settings, budgets or [Budget(settings.shutdown, None)], static)
@@ -122,7 +128,7 @@ def _explain(error: Misconfigured, as_json: bool) -> None:
 
 def _examine(settings: Settings, budgets: list[Budget], static: bool) -> _Report:
     tasks, schedules = None, settings.schedules
-    findings = list(network.findings(settings))
+    findings = [*_unchecked_settings(settings), *network.findings(settings)]
     if not static:
         check_owner(settings.state_dir)
         findings += permissions.findings(settings, supervised=budgets[0].supervisor is not None)
@@ -134,8 +140,20 @@ def _examine(settings: Settings, budgets: list[Budget], static: bool) -> _Report
         findings += _undeclared_queues(catalog)
         findings += _plain_functions(catalog)
         findings += libraries.findings(catalog)
-    findings += [finding for budget in budgets for finding in budget.findings()]
+    for budget in budgets:
+        findings += budget.findings()
+        if (under := budget.supervisor) and under.sandbox:
+            findings += sandbox.findings(settings, under.name, under.sandbox, static=static)
+        if under and under.storage:
+            findings += storage.findings(settings, under.name, under.storage)
     return _Report(settings, tasks, schedules, budgets, findings)
+
+
+def _unchecked_settings(settings: Settings) -> Iterator[Finding]:
+    if not settings.path:
+        for file in sorted(file for pattern in _USUAL_SETTINGS for file in glob.glob(pattern)):
+            problem = "this file was not checked, only the built-in settings"
+            yield Finding("warning", "not_checked", file, problem, f"add --config {file}")
 
 
 def _import_tasks(settings: Settings) -> Catalog:

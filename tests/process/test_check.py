@@ -140,7 +140,8 @@ def test_the_installed_unit_is_read_with_its_drop_ins(daemon, tmp_path):
     shutil.copy(ROOT / "units/qdaemon.service", tmp_path)
     (drop_ins := tmp_path / "qdaemon.service.d").mkdir()
     start = f"ExecStart=\nExecStart=/usr/bin/qdaemon run --config={daemon.config}"
-    (drop_ins / "10.conf").write_text(f"[Service]\n{start}")
+    sandbox = f"PrivateTmp=no\nReadWritePaths={daemon.home}"
+    (drop_ins / "10.conf").write_text(f"[Service]\n{start}\n{sandbox}")
     daemon.configure('shutdown.deadline = "10m"').env["SYSTEMD_UNIT_PATH"] = str(tmp_path)
     status, report = check(daemon)
     assert (status, report["budgets"][0]["supervisor"]) == (0, "qdaemon.service")

@@ -1,11 +1,12 @@
 import math
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
 
 from qdaemon.cli import supervisors
-from qdaemon.cli.supervisors import systemd
+from qdaemon.cli.supervisors import command_line, systemd
 from qdaemon.model.errors import Misconfigured
 
 UNITS = Path(__file__).parents[2] / "units"
@@ -45,6 +46,8 @@ def pod(container="", spec=""):
         ("TimeoutStopSec=5\nTimeoutSec=20", 20),
         ("TimeoutStopSec=5\nTimeoutStopSec=", 90),
         ("TimeoutStopSec=0", math.inf),
+        ("TimeoutStopSec=1min 30", 90),
+        ("TimeoutStopSec=5\nTimeoutStopSec=5mins", 5),
         ("TimeoutStopSec=infinity", math.inf),
         (";TimeoutStopSec=5\n[Install]\nTimeoutStopSec=6", 90),
     ],
@@ -61,6 +64,7 @@ def test_a_units_window(read, lines, window):
         ("Type=notify", True),
         ("WatchdogSec=30", True),
         ("NotifyAccess=all", True),
+        ("WatchdogSec=30\nExecStart=uv run qdaemon run", False),
     ],
 )
 def test_only_a_unit_that_listens_can_be_asked_for_time(read, lines, extendable):
@@ -73,7 +77,24 @@ def test_only_a_unit_that_listens_can_be_asked_for_time(read, lines, extendable)
         ("KillSignal=SIGINT", ""),
         ("KillMode=", "error:kill_mode"),
         ("KillMode=control-group", "error:kill_mode"),
-        ("KillMode=mixed # systemd has no such comments", "error:kill_mode"),
+        ("KillMode=mixed # systemd has no such comments", "error:ignored"),
+        ("TimeoutStopSec=5mins", "error:ignored"),
+        ("TimeoutStopSec=30S", "error:ignored"),
+        ("Type=Notify", "error:ignored"),
+        ('ExecStart=/bin/sh -c "cd /srv && qdaemon run"', "error:shell_form"),
+        ("ExecStart=-@/bin/sh jobs -c 'qdaemon run'", "error:shell_form"),
+        ('ExecStart=/bin/sh -c "cd /srv && exec qdaemon run"', ""),
+        ('ExecStart=/bin/bash -c "cd /srv && qdaemon run"', ""),
+        ("Type=notify\nExecStart=/usr/bin/uv run qdaemon run", "error:not_main"),
+        ("Type=notify\nNotifyAccess=all\nExecStart=/usr/bin/uv run qdaemon run", ""),
+        ("ExecStop=/bin/kill $MAINPID", "error:second_signal"),
+        ("ExecStop=/bin/kill -s INT $MAINPID", "error:second_signal"),
+        ("ExecStop=/usr/bin/pkill -f qdaemon", "error:second_signal"),
+        ("ExecStop=/bin/kill -9 $MAINPID", "error:stop_signal"),
+        ("ExecStop=/bin/kill $MAINPID\nExecStop=", ""),
+        ("ExecStop=/bin/kill $MAINPID\nExecStop=tail --pid $MAINPID -f /dev/null", ""),
+        ("ExecStop=sh -c 'kill $MAINPID; while kill -0 $MAINPID; do sleep 1; done'", ""),
+        ("ExecStop=/usr/bin/qdaemon stop", ""),
         ("KillMode=none", "error:kill_mode"),
         ("KillMode=process", "warning:kill_mode"),
         ("KillSignal=SIGKILL", "error:stop_signal"),
@@ -98,6 +119,41 @@ def test_drop_ins_apply_by_name_and_hide_those_further_down(tmp_path, monkeypatc
     monkeypatch.setenv("SYSTEMD_UNIT_PATH", f"{tmp_path}/etc:{tmp_path}/lib:{UNITS}")
     unit = systemd.installed("qdaemon@shop")
     assert (unit.window, codes(unit)) == (20, "")
+
+
+@pytest.mark.parametrize(
+    ("unit", "folder", "window"),
+    [
+        ("shop-eu-jobs", "shop-", 5),
+        ("shop-eu-jobs", "shop-eu-", 5),
+        ("shop-jobs@eu", "shop-", 5),
+        ("shop-jobs@eu", "shop-@", 5),
+        ("shopping", "shop-", 90),
+    ],
+)
+def test_a_drop_in_for_a_prefix_applies(tmp_path, unit, folder, window):
+    (file := tmp_path / f"{unit}.service").write_text(UNIT)
+    (drop_ins := tmp_path / f"{folder}.service.d").mkdir()
+    (drop_ins / "short.conf").write_text("[Service]\nTimeoutStopSec=5")
+    assert supervisors.read([str(file)])[0].window == window
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        *("P", "A=1 P", "P;", "P # why", "cd / && P", "cd /; P", "false || P", "cd / &&\n P\n"),
+        *("true && true; P", "true | true; P", "true; true\ntrue && P", "cd / && exec P 2>&1"),
+        *("P 2>&1", "P | cat", "P && true", "(P)", "true & P", "true; true && P", "exec P | cat"),
+        *("trap : EXIT; P", "if true; then P; fi", "echo 'a; exec b' >&2; P >&1"),
+    ],
+)
+@pytest.mark.parametrize("shell", ["bash", "dash"])
+def test_a_shell_is_said_to_stay_when_it_does(shell, script):
+    argv = [shell, "-c", script.replace("P", "readlink /proc/self")]
+    with subprocess.Popen(argv, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+        stays = int(process.stdout.read()) != process.pid
+    argv[2] = script.replace("P", "qdaemon run")
+    assert bool(command_line.examine(argv).script) == stays
 
 
 @pytest.mark.parametrize(
@@ -154,7 +210,12 @@ def test_a_dockerfile_may_change_its_escape(read):
     [
         ("FROM python", 10, 0, True),
         ('FROM python\nENTRYPOINT ["/usr/bin/tini", "--"]', 10, 0, False),
+        ('FROM python\nENTRYPOINT ["uv", "run"]', 10, 0, False),
+        ("FROM python\nCMD cd /app && exec env A=1 uv run qdaemon run", 10, 0, False),
+        ('FROM python\nCMD ["gosu", "app", "python3", "-m", "qdaemon", "run"]', 10, 0, True),
         (service(), 10, 0, True),
+        (service("stop_grace_period: 1d12h"), 129600, 0, True),
+        (service("stop_grace_period: '0'"), 0, 0, True),
         (service("stop_grace_period: 1m30s"), 90, 0, True),
         (service("stop_grace_period: 0s, init: true"), 0, 0, False),
         ("x-slow: &slow {stop_grace_period: 2m}\n" + service("<<: *slow"), 120, 0, True),
@@ -197,6 +258,19 @@ def test_a_later_compose_file_overrides_an_earlier_one(read):
     assert (found.window, found.daemon_is_pid_1) == (60, False)
 
 
+def test_a_later_compose_file_may_reset_and_override(read):
+    first = service("stop_grace_period: 1m, init: true, volumes: ['a:/a'], deploy: {replicas: 3}")
+
+    def then(keys):
+        return read(first, f"services: {{db: !reset null, jobs: {{{keys}}}}}")
+
+    found = then("stop_grace_period: !reset 5s, init: null, volumes: ['b:/b'], deploy: {mode: x}")
+    assert (found.window, found.daemon_is_pid_1) == (10, False)
+    assert (list(found.storage.mounts), found.storage.replicas) == (["/a", "/b"], 3)
+    found = then("stop_grace_period: !override 5s, volumes: !override [/b], deploy: !override {}")
+    assert (found.window, list(found.storage.mounts), found.storage.replicas) == (5, ["/b"], 1)
+
+
 def test_the_service_is_chosen_by_its_command_or_by_name(read):
     text = "services: {qdaemon-exporter: {}, worker: {command: [qdaemon, run]}, other: {}}"
     assert read(text).name.endswith("(worker)")
@@ -224,7 +298,7 @@ def test_a_pod_is_found_among_other_resources(read):
         (service("extends: base"), "docker compose config"),
         (pod(spec="terminationGracePeriodSeconds: 30s"), "Seconds: expected a whole number"),
         (pod("terminationGracePeriodSeconds: 60"), "belongs in the pod's spec"),
-        (UNIT + "TimeoutStopSec=30S", "TimeoutStopSec: expected a time span in lower case"),
+        (service("stop_grace_period: 1m 30s"), "expected a duration with its unit"),
     ],
 )
 def test_a_file_that_cannot_be_judged_says_why(read, text, message):

@@ -50,7 +50,7 @@ def _documents(path: str, text: str) -> list[Any]:
     if path.endswith(".toml"):
         raise Misconfigured(f"{path}: give a settings file with --config")
     try:
-        documents = list(yaml.safe_load_all(text))
+        documents = list(yaml.load_all(text, compose.Loader))
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         cause = " ".join(str(error).replace('in "<unicode string>", ', "at ").split())
         hint = "; render a template first, as with `helm template`" if "{{" in text else ""

@@ -1,19 +1,16 @@
 """What Dockerfiles, Compose files and manifests share: a command line and a stop signal."""
 
-import os
 import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+from qdaemon.cli.supervisors import command_line
 from qdaemon.cli.supervisors.model import Finding, stop_signal_findings
 from qdaemon.model import values
 from qdaemon.model.text import suggestion
 from qdaemon.model.values import Invalid
-
-_SHELLS = {"sh", "ash", "bash", "dash", "zsh"}
-_INITS = {"tini", "tini-static", "dumb-init", "catatonit", "docker-init", "init"}
 
 
 @dataclass(frozen=True)
@@ -25,12 +22,8 @@ class Launch:
     stop_signal: str = "SIGTERM"
 
     @property
-    def argv(self) -> tuple[str, ...]:
-        return self.entrypoint + self.command
-
-    @property
-    def has_init(self) -> bool:
-        return bool(self.argv) and os.path.basename(self.argv[0]) in _INITS
+    def start(self) -> command_line.Start:
+        return command_line.examine(self.entrypoint + self.command)
 
     def overridden(
         self, entrypoint: tuple[str, ...] | None, command: tuple[str, ...] | None, signal: object
@@ -43,13 +36,9 @@ class Launch:
 
     def findings(self, where: str) -> list[Finding]:
         found = stop_signal_findings(self.stop_signal, where, "make SIGTERM the stop signal")
-        if (script := _script_that_keeps_its_shell(self.argv)) is not None:
-            problem = f"a shell runs {script!r}, and will not pass SIGTERM on: no job is drained"
-            fix = (
-                'use the exec form, ["qdaemon", "run"] in double quotes, '
-                'or end the script with "exec qdaemon run"'
-            )
-            found.append(Finding("error", "shell_form", where, problem, fix))
+        if script := self.start.script:
+            fix = 'use the exec form, ["qdaemon", "run"] in double quotes'
+            found.append(command_line.shell_finding(script, where, fix))
         return found
 
 
@@ -99,18 +88,3 @@ def optional(table: dict[str, Any], key: str, read: values.Parser[values.T]) -> 
 def _runs_qdaemon(spec: dict[str, Any]) -> bool:
     line = " ".join(str(spec.get(key, "")) for key in ("entrypoint", "command", "args"))
     return bool(re.search(r"\bqdaemon\W+run\b", line))
-
-
-def _script_that_keeps_its_shell(argv: Sequence[str]) -> str | None:
-    for position, word in enumerate(argv):
-        if os.path.basename(word) not in _SHELLS:
-            continue
-        for flag, script in zip(argv[position + 1 :], argv[position + 2 :], strict=False):
-            if re.fullmatch(r"-[a-z]*c[a-z]*", flag):
-                lines = script.replace("\\\n", " ").strip(" \n;")
-                last = re.split(r"&&|;|\n", lines)[-1]
-                replaced = re.fullmatch(r"\s*(\w+=\S*\s+)*exec\s[^|]*", last)
-                # Unlike dash, bash turns into a lone command by itself.
-                lone = word.endswith("bash") and not re.search(r"[;&|<>\n]", lines)
-                return None if replaced or lone else script
-    return None

@@ -45,7 +45,8 @@ def under_docker_run(path: str, launch: Launch) -> Supervisor:
         name=path,
         window=DOCKER_WINDOW,
         setting="docker run --stop-timeout {}",
-        daemon_is_pid_1=not launch.has_init,
+        daemon_is_pid_1=not launch.start.parent,
+        wrapper=launch.start.unknown,
         findings=tuple(launch.findings(path)),
     )
 

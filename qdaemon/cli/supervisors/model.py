@@ -1,9 +1,11 @@
 """What `qdaemon check` needs to know of whatever stops the daemon, and what it says of it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
 Level = Literal["error", "warning"]
+Volume = Literal["own", "shared", "temporary"]  # Each replica's own, or one for them all.
 
 
 @dataclass(frozen=True)
@@ -16,6 +18,23 @@ class Finding:
 
 
 @dataclass(frozen=True)
+class Sandbox:
+    """Directories, as patterns. Those that are restricted map to the setting that does it."""
+
+    hidden: Mapping[str, str]
+    shown: tuple[str, ...]
+    read_only: Mapping[str, str]
+    writable: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Storage:
+    replicas: int
+    mounts: Mapping[str, Volume]
+    image_may_keep: bool = False  # Whether a VOLUME of the image would outlive the container.
+
+
+@dataclass(frozen=True)
 class Supervisor:
     name: str
     window: float  # Seconds from the request to stop until SIGKILL; may be infinite.
@@ -23,6 +42,9 @@ class Supervisor:
     pre_stop: float = 0.0  # The part of the window that passes before the signal.
     extendable: bool = False  # It heeds EXTEND_TIMEOUT_USEC.
     daemon_is_pid_1: bool = False
+    wrapper: str | None = None  # A program that may stay PID 1, for all that we know.
+    sandbox: Sandbox | None = None
+    storage: Storage | None = None
     findings: tuple[Finding, ...] = ()
 
 
