@@ -5,12 +5,16 @@ answer than the daemon takes to sync it. The daemon's answers always carry a Con
 """
 
 import os
+import re
 import socket
 from functools import partial
 
 from qdaemon.client.transport import Request
+from qdaemon.model.errors import Refused
 
 _CHUNK = 65536
+_HEAD = re.compile(rb"http/1\.[01] ([1-9]\d\d) .*?\r\ncontent-length: ?(\d{1,15})\r", re.DOTALL)
+_NOT_OURS = "the socket answered, but not as qdaemon does; check its path"
 
 
 class Connection:
@@ -74,11 +78,14 @@ class Connection:
             raise ConnectionResetError("the daemon closed the connection")
         received += chunk
         if (end_of_head := received.find(b"\r\n\r\n")) < 0:
+            if len(received) < _CHUNK and b"HTTP/1.".startswith(received[:7]):
+                return None
+            raise Refused("bad_answer", _NOT_OURS)
+        start = end_of_head + 4
+        if not (head := _HEAD.match(text := received[:start].lower())):
+            raise Refused("bad_answer", _NOT_OURS)
+        if len(received) < start + int(head[2]):
             return None
-        head = received[:end_of_head].lower()
-        length = int(head.partition(b"\r\ncontent-length:")[2].partition(b"\r")[0] or 0)
-        if len(received) < end_of_head + 4 + length:
-            return None
-        if b"\r\nconnection: close" in head:
+        if b"\r\nconnection: close" in text:
             self.close()
-        return int(head[9:12]), bytes(received[end_of_head + 4 :])
+        return int(head[1]), bytes(received[start:])

@@ -9,12 +9,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from http.client import HTTPResponse
 
+import h11
 import pytest
 
 from qdaemon.api.http import shortcut
 from qdaemon.client.connection import Connection
 from qdaemon.client.transport import Request
 from tests.harness import PATIENCE, wait_for
+from tests.random_input import mutated
 
 ADD = {"task": "jobs.add", "args": [1, 2], "delay": "1d"}
 
@@ -131,6 +133,37 @@ def test_only_a_head_that_is_exactly_the_clients_is_taken():
         (b"Length: ", b"Length: -"),
     ]:
         assert not shortcut._HEAD.match(request.replace(old, new))
+
+
+def test_any_head_that_is_taken_means_the_same_to_a_full_parser():
+    chance, taken = random.Random(0), 0
+    whole = request_for(b"", "0123456789" * 8)
+    pieces = [b"", b"0", b"7", b":", b",", b" ", b"\t", b"\r", b"\n", b"\r\n", b"\0", b"\xe9"]
+    for _ in range(3000):
+        if head := shortcut._HEAD.match(mutated(chance, whole, pieces)):
+            parser, body = h11.Connection(h11.SERVER), b"x" * int(head[2])
+            parser.receive_data(head[0] + body)
+            request, *_ = iter(parser.next_event, h11.EndOfMessage())
+            assert (request.target, parser.trailing_data[0]) == (b"/v1/jobs", b"")
+            assert [value for _, value in request.headers] == [b"qdaemon", head[1], head[2]]
+            taken += 1
+    assert taken > 100
+
+
+def test_any_damaged_job_gets_the_answer_that_the_route_gives(shared):
+    def timeless(answer):
+        return {key: answer.get(key) for key in ("task", "args", "queue", "state", "error")}
+
+    chance, statuses = random.Random(0), set()
+    pieces = [*(bytes([each]) for each in b'{}[]",:\\ 019-e.\0\xff'), b"", b"null", b"[" * 2000]
+    for _ in range(150):
+        body = mutated(chance, json.dumps(ADD).encode(), pieces)
+        with closing(Wire(shared)) as wire:
+            status, quick = wire.ask(request_for(body))
+        expected, slow = shared.http("POST", "/v1/jobs", body)
+        assert (status, timeless(quick)) == (expected, timeless(slow)), body
+        statuses.add(status)
+    assert statuses == {201, 400}
 
 
 def test_producers_lose_and_double_nothing_when_the_daemon_ends(daemon, ending):

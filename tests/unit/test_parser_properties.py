@@ -18,39 +18,17 @@ from qdaemon.model.values import Invalid
 from qdaemon.settings import file
 from qdaemon.settings.cron import Cron
 from tests.harness import ROOT
+from tests.random_input import mutated
 
 NUMBERS = ["0", "1", "30", "007", "1.5", ".5", "5.", "9" * 30]
 ODD = [*"+-.,e_/ \t\n\0", "nan", "inf", "\u00a0", "\u0663", "\u00b2", "\ud800", "\x1b"]
-TIME_UNITS = [
-    "s",
-    "sec",
-    "secs",
-    "m",
-    "min",
-    "mins",
-    "ms",
-    "us",
-    "h",
-    "hr",
-    "d",
-    "w",
-    "M",
-    "y",
-    "S",
-]
+TIME_UNITS = [*"smhdwMyS", "sec", "secs", "min", "mins", "ms", "us", "hr"]
 NOT_TEXT = [None, True, [], {}, b"1", -1, math.nan, math.inf, 10**400, 1j]
 
 
 def texts(pieces, count, most=5):
     rng = random.Random(0)
     return ["".join(rng.choices(pieces, k=rng.randint(0, most))) for _ in range(count)]
-
-
-def mutated(rng, text, pieces):
-    for _ in range(rng.randint(1, 3)):
-        at = rng.randrange(len(text) + 1)
-        text = text[:at] + rng.choice(pieces) + text[at + rng.choice([0, 0, 1, 5]) :]
-    return text
 
 
 @pytest.mark.parametrize(
