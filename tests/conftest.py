@@ -12,6 +12,12 @@ from tests.hosts import Cable, Fleet
 from tests.postgres import Cluster, find_programs
 
 
+def pytest_configure():
+    """A shell starts `pytest &` with these ignored, and every child would inherit that."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGQUIT, signal.SIG_DFL)
+
+
 def pytest_sessionstart(session):
     """With PYTHONDONTWRITEBYTECODE set, each of hundreds of daemons would compile the package."""
     if not hasattr(session.config, "workerinput"):
