@@ -91,7 +91,7 @@ class HttpTransport(Transport):
                 return answer
 
     async def _aexchange(self, address: Address, request: Request) -> tuple[int, bytes]:
-        idle = self._idle_for(request)
+        idle = self._idle  # With two lists, a crowd would keep twice its share of connections.
         while True:
             kept = _kept_connection(idle, address)
             connection = kept or await address.aconnect()

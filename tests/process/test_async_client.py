@@ -91,6 +91,7 @@ def test_each_call_does_what_its_twin_does(shared):
 def test_connections_serve_one_loop_after_another_and_plain_calls_too(shared):
     client = qdaemon.Client(shared.socket)
     job = client.submit("jobs.add", [1, 2])
+    job.wait(30)
     before = sockets_in_use()
     for _ in range(3):
         assert asyncio.run(job.aresult(30)) == job.result(30) == 3
