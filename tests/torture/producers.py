@@ -1,85 +1,107 @@
 """Threads that submit jobs all through the faults, and remember what was acknowledged."""
 
+import itertools
+import math
 import random
 import threading
-from pathlib import Path
+from collections import Counter
 
 import qdaemon
 from tests.torture.checks import Violation
+from tests.torture.kinds import CROWDS, WEIGHTS, job_for, kind_of
 
 _PRODUCERS = 3
-_WEIGHTS = {"thread": 60, "process": 14, "command": 8, "steps": 6, "once": 12, "flow": 2}
-
-_CHILDREN = [0, 1, 2, 3, 3, 25]  # The last is stored in parts.
-_DEEPEST = 2
+_OVER_TCP = 1  # The number of the one that has a token.
+_BURST = 3  # Of submissions with one debounce key.
+_BATCH = 6
+_BRISK, _SLOW = 0.2, 2.0  # The longest pauses, in seconds.
+_BRISK_INTO_A_FAULT = 3  # Submissions.
+_BACKLOG_THAT_HALVES_THE_PACE = 10
+_SLOWEST = 10
 
 
 class Producers:
-    def __init__(self, socket, home, seed):
-        self.acknowledged = {}  # Job ids by name. A name starts with its kind.
+    def __init__(self, hosts, script, started, timing, seed):
+        """`started` is the names that the ledger has so far."""
+        self.acknowledged = {}  # Job ids by name.
+        self.answers = Counter()  # By host.
+        self.over_tcp = 0
         self.violations = []
-        self._client = qdaemon.Client(socket, retry_for=60)
-        self._script = str(Path(home, "command.sh"))
+        self._script = str(script)
+        self._started = started
+        self._timing = timing
         self._enough = threading.Event()
+        self._hurried = threading.Condition()
+        self._brisk_for = [math.inf] * _PRODUCERS
         self._threads = [
-            threading.Thread(target=self._produce, args=(n, f"{seed}/{n}"), daemon=True)
-            for n in range(_PRODUCERS)
+            threading.Thread(target=self._produce, args=(n, host, f"{seed}/{n}"), daemon=True)
+            for n, host in zip(range(_PRODUCERS), itertools.cycle(hosts))
         ]
         for thread in self._threads:
             thread.start()
 
     def stop(self):
         self._enough.set()
+        self.hurry()
+
+    def hurry(self):
+        """A fault is coming."""
+        with self._hurried:
+            self._brisk_for = [math.inf] * _PRODUCERS
+            self._hurried.notify_all()
+
+    def ease_off(self):
+        """It has begun. Jobs cost time, so a long fault gets few more than a short one."""
+        with self._hurried:
+            self._brisk_for = [_BRISK_INTO_A_FAULT] * _PRODUCERS
 
     @property
     def stopped(self):
         return not any(thread.is_alive() for thread in self._threads)
 
-    def _produce(self, producer, seed):
-        chance, made = random.Random(seed), 0
-        while not self._enough.wait(chance.uniform(0, 0.12)):
-            size = chance.choice([1, 1, 1, 1, 6])
-            kinds = chance.choices(list(_WEIGHTS), list(_WEIGHTS.values()), k=size)
-            names = [f"{kind}-{producer}-{made + n}" for n, kind in enumerate(kinds)]
-            made += size
+    def _produce(self, producer, host, seed):
+        chance, numbers, backlog = random.Random(seed), itertools.count(), []
+        over_tcp = producer == _OVER_TCP
+        how = {"over_tcp": over_tcp, "retry_for": 4 * self._timing.patience}
+        # A connection that has carried a batch no longer takes the daemon's shortcut.
+        for_one, for_many = host.connect(**how), host.connect(**how)
+        for kinds in self._deal(producer, chance):
+            names = [f"{kind}-{producer}-{next(numbers)}" for kind in kinds]
+            client = for_many if len(names) > 1 else for_one
             try:
-                ids = self._submit([self._job(name, chance) for name in names])
+                ids = _submit(client, [job_for(name, chance, self._script) for name in names])
             except qdaemon.Error as error:
                 self.violations.append(Violation("served", f"{names[0]} was not taken: {error}"))
             else:
                 self.acknowledged.update(zip(names, ids, strict=True))
+                self.answers[host.name] += 1
+                self.over_tcp += len(ids) if over_tcp else 0
+            # A slow machine gets fewer jobs, or the faults would meet nothing but a backlog.
+            backlog += [name for name in names if kind_of(name) in ("thread", "process")]
+            backlog = [name for name in backlog if name not in self._started]
+            slowness = min(1 + len(backlog) / _BACKLOG_THAT_HALVES_THE_PACE, _SLOWEST)
+            self._enough.wait(chance.uniform(0, _BRISK) * slowness)
+            with self._hurried:
+                self._brisk_for[producer] -= 1
+                if self._brisk_for[producer] <= 0:
+                    self._hurried.wait(chance.uniform(0, _SLOW))
 
-    def _submit(self, jobs):
-        if len(jobs) > 1:
-            return [handle.id for handle in self._client.submit_many(jobs)]
-        (job,) = jobs
-        if "command" in job:
-            return [self._client.submit_command(job.pop("command"), **job).id]
-        return [self._client.submit(**job).id]
+    def _deal(self, producer, chance):
+        """The kinds in each submission. Between them, the producers open with every kind."""
+        yield list(WEIGHTS)[producer::_PRODUCERS]
+        weights = WEIGHTS | ({"command": 0} if producer == _OVER_TCP else {})  # No token may.
+        while not self._enough.is_set():
+            size = chance.choice([1] * 7 + [_BATCH])
+            kinds = chance.choices(list(weights), list(weights.values()), k=size)
+            if size > 1 and chance.random() < 0.4:
+                kinds = [chance.choice(CROWDS)] * size
+            yield from [kinds] * (_BURST if kinds == ["bounce"] else 1)
 
-    def _job(self, name, chance):
-        kind = name.partition("-")[0]
-        outlasts_a_stop = chance.random() < (0.01 if kind == "thread" else 0.08)
-        beats = chance.randint(15, 50) if outlasts_a_stop else chance.choice([0, 0, 0, 1, 2])
-        either = chance.choice(["default", "default", "isolated"])
-        if kind == "command":
-            return {"command": ["bash", self._script, name, str(beats)], "queue": "commands"}
-        if kind == "steps":
-            return {"task": "tasks.steps", "args": [name, chance.randint(3, 30)], "queue": either}
-        if kind == "flow":
-            return {"task": "flows.flow", "args": [name, self._plan(name, chance)], "queue": either}
-        queue = {"thread": "default", "process": "isolated", "once": either}[kind]
-        options = {"rerun": False} if kind == "once" else {}
-        return {"task": "tasks.work", "args": [name, beats], "queue": queue, **options}
 
-    def _plan(self, name, chance):
-        """A child's name ends in its parent's, a dot and its position."""
-        path = name.partition("-")[2]
-        kinds = chance.choices(["thread", "process"], [5, 1], k=chance.choice(_CHILDREN))
-        if path.count(".") < _DEEPEST:
-            kinds += ["flow"] * chance.choice([0, 0, 1, 2])
-        return {
-            "children": [self._job(f"{kind}-{path}.{n}", chance) for n, kind in enumerate(kinds)],
-            "rest": chance.choice([0, 0, 0.2]),
-            "result_bytes": chance.choice([0, 0, 3000]),  # Too many for the job's own row.
-        }
+def _submit(client, jobs):
+    if len(jobs) > 1:
+        return [handle.id for handle in client.submit_many(jobs)]
+    (job,) = jobs
+    if "command" in job:
+        return [client.submit_command(job.pop("command"), **job).id]
+    return [client.submit(**job).id]

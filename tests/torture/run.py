@@ -1,165 +1,184 @@
-"""One run: faults under load, then a last drain, then the checks."""
+"""One run: faults under load, then a last drain, then the checks.
 
+`part.py` starts this as PID 1 of new namespaces, so it leaves no process or mount behind.
+"""
+
+import json
+import os
 import random
 import shutil
-import tempfile
+import signal
+import sqlite3
+import sys
 import time
 from collections import Counter
 from contextlib import closing
-from itertools import islice
 from pathlib import Path
 
 import qdaemon
-from tests.torture import checks
+from tests.torture import checks, network, results
 from tests.torture.checks import Violation
-from tests.torture.disk import Disk
+from tests.torture.disk import mount_memory
 from tests.torture.evidence import Evidence
-from tests.torture.faults import Faults
+from tests.torture.part import Part
 from tests.torture.producers import Producers
+from tests.torture.rigs import RIGS
+from tests.torture.sabotage import SABOTAGES
 from tests.torture.sender import Sender
 from tests.torture.supervisor import Stuck, Supervisor
+from tests.torture.timing import Timing
+
+_LEFT_OUT = shutil.ignore_patterns(
+    *("qdaemon", "*.sock", "notify", "ledger.*", "*.py*", "disk", "image", "servers")
+)
 
 
-def torture(count, seed, sabotage=None):
-    """Return the violations. If there are any, the log, ledger and journal are kept."""
-    print(f"{count} faults, seed {seed}", flush=True)
-    home = _make_home(sabotage)
-    with closing(Disk(home / "disk", 48 + count // 5)) as disk:
-        with closing(Supervisor(home)) as supervisor:
-            run = Run(supervisor, disk, seed)
-            run.inflict(count)
-        if not disk.journal.exists():
-            raise SystemExit(f"The daemon never made its journal; see {home / 'log'}")
-        evidence = Evidence(
-            home / "ledger", disk.journal, run.acknowledged, dict(run.sent), supervisor.lives
-        )
-        shutil.copy(disk.journal, home)
-    violations = run.violations + checks.violations(evidence)
-    print(run.summary(evidence))
-    if violations and not sabotage:
-        print(f"The log, the ledger and the journal are in {home}")
-    else:
-        shutil.rmtree(home)
+def main(part, home, out):
+    """Write the result to `out`. Unless all is well, the logs, ledger and journal go too."""
+    network.bring_up()
+    _furnish(home, part.sabotage)
+    is_well = False
+    try:
+        is_well = not _torture(part, home, out)
+    finally:
+        if not is_well:
+            shutil.copytree(home, out / "evidence", ignore=_LEFT_OUT, dirs_exist_ok=True)
+
+
+def _torture(part, home, out):
+    began, timing, rig = time.monotonic(), Timing().times(part.slack), RIGS[part.kind]
+    hosts, store = rig.build(home, part.faults, timing)
+    with closing(store):
+        with closing(Supervisor(home, hosts, timing)) as supervisor:
+            run = Run(supervisor, store, rig.faults, part.seed)
+            run.inflict(part.deal())
+        try:
+            evidence = Evidence(supervisor, store, run.producers, run.sender)
+        except sqlite3.DatabaseError as error:
+            evidence, found = None, [Violation("intact", f"the journal cannot be read: {error}")]
+        else:
+            found = checks.violations(evidence)
+            (out / results.LATEST_EXIT).write_text(results.latest_exits(evidence, supervisor.hosts))
+        if violations := run.violations + found:
+            store.save(home)
+    results.write(out, part, run, evidence, violations, time.monotonic() - began)
     return violations
 
 
-def _make_home(sabotage):
+def _furnish(home, sabotage):
     """With a copy of the package, so that edits to the checkout do not reach a long run."""
-    home = Path(tempfile.mkdtemp(prefix="qd-torture-"))
+    mount_memory(home, 1024)  # A busy disk would delay the ledger.
     shutil.copytree(Path(qdaemon.__file__).parent, home / "qdaemon")
+    shutil.copytree(Path(__file__).with_name("jobs"), home, dirs_exist_ok=True)
     if sabotage:
-        sabotage.apply(home / "qdaemon")
-    for name in ("tasks.py", "flows.py", "command.sh"):
-        shutil.copy(Path(__file__).with_name(name), home)
+        SABOTAGES[sabotage].apply(home / "qdaemon")
     (home / "ledger").touch()
-    return home
 
 
 class Run:
-    def __init__(self, supervisor, disk, seed):
+    def __init__(self, supervisor, store, faults, seed):
+        home, timing = supervisor.home, supervisor.timing
         self.violations = []
+        self.inflicted = Counter()
         self._supervisor = supervisor
+        self._hosts = hosts = list(supervisor.hosts.values())
         self._chance = random.Random(seed)
-        self._faults = Faults(supervisor, disk, self._chance)
-        self._inflicted = Counter()
-        self._began = time.monotonic()
-        self._producers = Producers(supervisor.socket, supervisor.home, seed)
-        self.acknowledged = self._producers.acknowledged
-        self._sender = Sender(supervisor.socket, supervisor.home / "ledger", seed)
-        self.sent = self._sender.sent
+        self.sender = Sender(hosts, home / "ledger", timing, seed)
+        self.producers = Producers(hosts, home / "command.sh", self.sender.started, timing, seed)
+        self.faults = faults(supervisor, store, self.producers.acknowledged, self._chance)
 
-    def inflict(self, count):
-        supervisor = self._supervisor
+    def inflict(self, names):
         try:
-            for number, fault in enumerate(islice(self._faults.deal(), count), 1):
+            for number, name in enumerate(names, 1):
                 self._serve()
-                supervisor.wait_at_most(self._chance.uniform(0, 0.25))
-                self._announce(number, fault.__name__)
-                fault()
+                self._supervisor.wait_at_most(self._chance.uniform(0, 0.5), every=0.03)
+                self._announce(number, name)
+                self.producers.ease_off()
+                self.faults.inflict(name)
             self._finish()
         except (Stuck, qdaemon.Error) as error:
-            self.violations.append(Violation("served", str(error)))
-        self._producers.stop()
-        self._sender.stop()
-        self.violations += self._producers.violations + self._sender.violations
-
-    def summary(self, evidence):
-        def listed(counts):
-            return ", ".join(f"{count} {name}" for name, count in sorted(Counter(counts).items()))
-
-        lives, runs = evidence.lives.values(), evidence.runs.values()
-        overruns = [life.ended_at - life.deadline_at for life in lives if life.status == 0]
-        children = (job.name.partition("-")[0] for job in evidence.jobs if job.parent)
-        return "\n".join(
-            [
-                f"took: {time.monotonic() - self._began:.0f} s",
-                f"faults: {listed(self._inflicted)}",
-                f"full disks that stopped the journal: {self._faults.refusals_for_space}",
-                f"daemons: {listed(f'exited {life.status}' for life in lives)}",
-                f"reports: {listed(report['outcome'] for report in evidence.reports)}",
-                f"latest exit 0: {max(overruns, default=0):.2f} s after its deadline",
-                f"acknowledged: {listed(name.partition('-')[0] for name in self.acknowledged)}",
-                f"children: {listed(children)}",
-                f"spawns begun in parts: {evidence.stored_in_parts}",
-                f"events: {listed(_timing(evidence, *each) for each in evidence.sent)}",
-                f"jobs: {listed(job.state for job in evidence.jobs)}",
-                f"runs cut short: {sum(not run.ended_at for each in runs for run in each)}",
-                f"ended runs repeated: {sum(bool(r.ended_at) for each in runs for r in each[:-1])}",
-            ]
-        )
+            self.violations.append(Violation(getattr(error, "check", "served"), str(error)))
+        self.producers.stop()
+        self.sender.stop()
+        self.violations += self.producers.violations + self.sender.violations
 
     def _announce(self, number, name):
         self._supervisor.fault_began_at = time.time()
-        self._inflicted[name] += 1
-        with open(self._supervisor.home / "log", "a") as log:
-            log.write(f"--- fault {number} at {time.time():.3f}: {name}\n")
-        if number % 100 == 0:
-            print(f"{number} faults in {time.monotonic() - self._began:.0f} s", flush=True)
+        self.inflicted[name] += 1
+        for host in self._hosts:
+            with open(host.log, "a") as log:
+                log.write(f"--- fault {number} at {time.time():.3f}: {name}\n")
 
     def _serve(self):
-        """Start a daemon if there is none, and wait until it takes jobs again."""
-        supervisor = self._supervisor
-        if supervisor.main:
-            self._await_ready()
-        if not (supervisor.main and supervisor.main.alive):
-            dead = {life.pid for life in supervisor.lives.values() if not life.alive}
-            supervisor.launch()
-            if not self._await_ready():
-                raise Stuck(f"{supervisor.main} did not start")
-            for node in self._status()["nodes"]:
-                if node["pid"] in dead:
+        """Start a daemon on each host that has none, and wait until they all take jobs again."""
+        supervisor, answers = self._supervisor, self.producers.answers
+
+        def one_has_ended():
+            return not all(host.main.alive for host in self._hosts)
+
+        def all_have_answered():
+            return all(answers[host.name] > before[host.name] for host in self._hosts)
+
+        def all_are_ready():
+            return all(host.probe("/readyz")[0] == 200 for host in self._hosts)
+
+        while True:
+            self._start_missing()
+            before = answers.copy()
+            self.producers.hurry()
+            supervisor.wait_until(lambda: one_has_ended() or all_have_answered(), "a submission")
+            supervisor.poll_until(lambda: one_has_ended() or all_are_ready(), "/readyz", "healthy")
+            if not one_has_ended():
+                return
+
+    def _start_missing(self):
+        self._await_starts()
+        missing = [host for host in self._hosts if not (host.main and host.main.alive)]
+        dead = {life.pid for host in missing for life in host.lives if not life.alive}
+        for host in missing:
+            self._supervisor.launch(host)
+        self._await_starts()
+        for host in missing:
+            if not host.main.alive:
+                raise Stuck(f"{host.main} did not start")
+            for node in host.client.request("GET", "/v1/status")["nodes"]:
+                if node["pid"] in dead and node["local"]:
                     detail = f"pid {node['pid']} was dead, yet held {node['jobs']} at READY=1"
                     self.violations.append(Violation("recovered", detail))
-        before = len(self.acknowledged)
-        supervisor.wait_until(lambda: len(self.acknowledged) > before, "a submission")
 
-    def _await_ready(self):
-        main = self._supervisor.main
-        self._supervisor.wait_until(lambda: main.ready or not main.alive, "READY=1")
-        return main.alive
+    def _await_starts(self):
+        def all_have_started():
+            return all(host.main.ready or not host.main.alive for host in self._hosts if host.main)
+
+        self._supervisor.wait_until(all_have_started, "READY=1")
 
     def _finish(self):
+        def count_jobs():
+            return self._hosts[0].client.request("GET", "/v1/status")["jobs"]
+
+        def is_over():
+            # In this order, since the sender's last request may have been a retry.
+            return self.sender.idle and (now := count_jobs())["queued"] == now["running"] == 0
+
         def has_moved_on():
-            now = self._status()["jobs"]
-            return now["succeeded"] > jobs["succeeded"] or now["queued"] == now["running"] == 0
+            return is_over() or count_jobs()["succeeded"] > succeeded
 
         supervisor = self._supervisor
         self._serve()
-        self._producers.stop()
-        supervisor.wait_until(lambda: self._producers.stopped, "the producers")
-        # A long run leaves a long backlog, so only a standstill is a failure.
-        while (jobs := self._status()["jobs"])["queued"] or jobs["running"]:
-            supervisor.wait_until(has_moved_on, "every job to end")
-        self._sender.stop()
-        supervisor.wait_until(lambda: self._sender.stopped, "the last events")
-        self._faults.term()
+        supervisor.fault_began_at = time.time()
+        self.producers.stop()
+        supervisor.wait_until(lambda: self.producers.stopped, "the producers")
+        while not is_over():  # There may be a long backlog, so only a standstill is a failure.
+            succeeded = count_jobs()["succeeded"]
+            supervisor.wait_at_most(0.2, every=0.02)
+            supervisor.wait_until(has_moved_on, "every job to end", every=0.2)
+        supervisor.wait_until(lambda: self.sender.idle, "the last events")
+        for host in self._hosts:
+            supervisor.send(host.main, signal.SIGTERM)
+        supervisor.wait_until(lambda: not supervisor.living, "the last stop")
 
-    def _status(self):
-        return self._supervisor.client.request("GET", "/v1/status")
 
-
-def _timing(evidence, name, event):
-    came, wait = (evidence.records.get((name, event, kind)) for kind in ("event", "receive"))
-    if evidence.sent[name, event].late:
-        return "late"
-    return "during the wait" if came and wait and wait.began_at < came.began_at else "early"
+if __name__ == "__main__":
+    if os.getpid() != 1:
+        sys.exit("This needs namespaces of its own. Run: python -m tests.torture")
+    main(Part(*json.loads(sys.argv[1])), *map(Path, sys.argv[2:]))

@@ -8,37 +8,23 @@ import os
 import signal
 import socket
 import struct
-import sys
 import time
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-import qdaemon
+from qdaemon.system.signals import CUT_OFF
+from tests.torture.starter import Starter
+from tests.torture.timing import DEADLINE, KILL_GRACE, LINGER
 
-DEADLINE, LINGER, KILL_GRACE, FLUSH_TIMEOUT = 0.7, 1.2, 0.2, 1.5
-_PATIENCE = 30
-_SETTINGS = f"""\
-state_dir = "disk/state"
-socket = "qdaemon.sock"
-python_path = ["."]
-modules = ["tasks", "flows"]
-[shutdown]
-deadline = {DEADLINE}
-linger = {LINGER}
-kill_grace = {KILL_GRACE}
-flush_timeout = {FLUSH_TIMEOUT}
-[queues.isolated]
-isolation = "process"
-workers = 3
-recycle_after = 50
-[queues.commands]
-workers = 2
-[queues.default]
-"""
+_SO_TIMESTAMP = 29
 
 
 class Stuck(Exception):
     """The daemon did not do what the run cannot go on without."""
+
+    def __init__(self, detail, check="served"):
+        super().__init__(detail)
+        self.check = check
 
 
 @dataclass
@@ -46,106 +32,152 @@ class Life:
     """One daemon process. Times are the wall clock's, as in the ledger."""
 
     pid: int
+    host: str
     ready: bool = False
-    draining: bool = False
     cut_off_at: float = math.inf  # The earliest at which it may cut jobs off,
     deadline_at: float = math.inf  # and when its jobs' time is up.
     killed: bool = False
+    struck: bool = False  # Robbed of a thread that it needs.
     hindered: bool = False  # Kept from writing the journal during its stop.
+    lapses: list[tuple[float, float]] = field(default_factory=list)  # Of its lease.
     status: int | None = None
+    seen_at: float = 0.0  # It ended between these two.
     ended_at: float = math.inf
     fatal_fault_at: float = math.inf  # When the fault that it ended in began.
+    history: list[tuple[float, str]] = field(default_factory=list, repr=False)
+    log_from: int | None = field(default=None, repr=False)  # Where its stop is in its host's log.
+    log_to: int | None = field(default=None, repr=False)
 
     @property
     def alive(self):
         return self.status is None
 
+    @property
+    def stopping(self):
+        return self.deadline_at < math.inf
+
     def must_stop_within(self, seconds, since):
         self.cut_off_at = min(self.cut_off_at, since + seconds - KILL_GRACE)
         self.deadline_at = min(self.deadline_at, since + seconds)
 
+    def got(self, number, at, sender):
+        """Only a signal that was really sent to this process moves its times."""
+        name = "the cut-off signal" if number == CUT_OFF else signal.Signals(number).name
+        self.history.append((at, f"got {name} from {sender}"))
+        if number == signal.SIGKILL:
+            self.killed = True
+        elif number == CUT_OFF:
+            self.must_stop_within(KILL_GRACE, at)
+        elif number == signal.SIGTERM:
+            self.must_stop_within(DEADLINE, at)
+
 
 class Supervisor:
-    def __init__(self, home):
+    def __init__(self, home, hosts, timing):
         self.home = home
-        self.socket = home / "qdaemon.sock"
-        self.client = qdaemon.Client(self.socket, retry_for=_PATIENCE)
+        self.hosts = {host.name: host for host in hosts}
+        self.timing = timing
         self.lives = {}
-        self.main = None
         self.fault_began_at = time.time()
         self._notify = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK)
         self._notify.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, 1)
+        self._notify.setsockopt(socket.SOL_SOCKET, _SO_TIMESTAMP, 1)
         self._notify.bind(str(home / "notify"))
-        self.configure("workers = 6")
-
-    @property
-    def living(self):
-        return [life for life in self.lives.values() if life.alive]
-
-    def configure(self, default_queue):
-        (self.home / "qdaemon.toml").write_text(_SETTINGS + default_queue)
-
-    def launch(self):
-        home = self.home
         env = {
             "PATH": os.environ["PATH"],
             "PYTHONPATH": str(home),
             "NOTIFY_SOCKET": str(home / "notify"),
             "TORTURE_LEDGER": str(home / "ledger"),
         }
-        argv = [sys.executable, "-P", "-m", "qdaemon", "run", "--config", home / "qdaemon.toml"]
-        log = (os.POSIX_SPAWN_OPEN, 2, home / "log", os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o644)
-        pid = os.posix_spawn(argv[0], argv, env, file_actions=[log], setpgroup=0)
-        self.main = self.lives[pid] = Life(pid)
+        self._starter = Starter(env, ["journal.postgres"] if hosts[0].database else [])
+
+    @property
+    def living(self):
+        return [life for life in self.lives.values() if life.alive]
+
+    def launch(self, host):
+        self._make_main(host, self._starter.start(["run", "--config", host.settings], host.log))
 
     def send(self, life, number):
         if life.alive:
-            life.killed |= number == signal.SIGKILL
+            if number == signal.SIGTERM:
+                self._mark_log(life)
+            life.got(number, time.time(), "the test")
             os.kill(life.pid, number)
 
-    def wait_until(self, condition, what):
-        if not self.wait_at_most(_PATIENCE, condition):
-            raise Stuck(f"gave up waiting for {what}")
+    def wait_until(self, condition, what, check="served", every=0.015):
+        if not (met := self.wait_at_most(self.timing.patience, condition, every)):
+            raise Stuck(f"gave up waiting for {what}", check)
+        return met
 
-    def wait_at_most(self, seconds, condition=lambda: False):
+    def poll_until(self, condition, what, check="served"):
+        """For a condition that costs the daemon a request."""
+        return self.wait_until(condition, what, check, every=0.1)
+
+    def wait_at_most(self, seconds, condition=lambda: False, every=0.015):
         give_up_at = time.monotonic() + seconds
         while True:
             self._reap()
             if (met := condition()) or time.monotonic() >= give_up_at:
                 return met
-            time.sleep(0.004)
+            time.sleep(every)
+
+    def kill_all(self):
+        def none_is_left():
+            for life in self.living:  # One may have handed over with its last breath.
+                if not life.killed:
+                    self.send(life, signal.SIGKILL)
+            return not self.living
+
+        self.wait_until(none_is_left, "killed daemons to end")
 
     def close(self):
-        for life in self.living:
-            self.send(life, signal.SIGKILL)
-        self.wait_until(lambda: not self.living, "killed daemons to end")
+        self.kill_all()
+        self._starter.close()
         self._notify.close()
 
+    def _make_main(self, host, pid):
+        if pid not in self.lives:
+            self.lives[pid] = Life(pid, host.name)
+            host.lives.append(self.lives[pid])
+        host.main = self.lives[pid]
+
+    def _mark_log(self, life):
+        if life.log_from is None:
+            life.log_from = self.hosts[life.host].log.stat().st_size
+
     def _reap(self):
-        ended = []
+        ended, looked_at = {}, time.time()
         with suppress(ChildProcessError):
             while (child := os.waitpid(-1, os.WNOHANG))[0]:
-                ended.append(child)
+                ended[child[0]] = os.waitstatus_to_exitcode(child[1])
         self._listen()  # In between, so that a process's last words come before its end.
-        for pid, status in ended:
-            if (life := self.lives.get(pid)) and life.alive:
-                life.status, life.ended_at = os.waitstatus_to_exitcode(status), time.time()
+        for life in self.living:
+            if life.pid in ended:
+                life.status, life.ended_at = ended[life.pid], time.time()
                 life.fatal_fault_at = self.fault_began_at
+                life.log_to = self.hosts[life.host].log.stat().st_size
+            else:
+                life.seen_at = looked_at
 
     def _listen(self):
         with suppress(BlockingIOError):
             while True:
-                message, [(_, _, credentials)], *_ = self._notify.recvmsg(4096, 64)
-                sender = self.lives[struct.unpack("3i", credentials)[0]]
+                message, extras, *_ = self._notify.recvmsg(4096, 128)
+                extras = {kind: data for _, kind, data in extras}
+                pid, _, _ = struct.unpack("3i", extras[socket.SCM_CREDENTIALS])
+                seconds, microseconds = struct.unpack("2l", extras[_SO_TIMESTAMP])
                 for line in message.decode().split("\n"):
-                    self._hear(sender, *line.partition("=")[::2])
+                    self._hear(self.lives[pid], line, seconds + microseconds / 1e6)
 
-    def _hear(self, sender, key, value):
+    def _hear(self, sender, line, at):
+        key, _, value = line.partition("=")
+        if key in ("STOPPING", "MAINPID"):
+            sender.history.append((at, f"said {line}"))
         if key == "READY":
             sender.ready = True
-        elif key == "STOPPING":
-            sender.draining = True
         elif key == "MAINPID":
-            self.main = self.lives.setdefault(int(value), Life(int(value)))
-            if self.main is not sender:
-                sender.must_stop_within(LINGER, time.time())
+            self._make_main(self.hosts[sender.host], int(value))
+            if int(value) != sender.pid:
+                self._mark_log(sender)
+                sender.must_stop_within(LINGER, at)

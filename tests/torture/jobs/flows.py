@@ -1,4 +1,4 @@
-"""The workflow, which the daemon imports as `flows`. `producers.py` makes its plans.
+"""The workflow. `kinds.py` makes its plans.
 
 In the ledger, its events are "did:STEP:TOKEN", "got:STEP-OR-EVENT:VALUE" and "wants:EVENT:JOB".
 """
@@ -6,36 +6,37 @@ In the ledger, its events are "did:STEP:TOKEN", "got:STEP-OR-EVENT:VALUE" and "w
 import secrets
 import time
 
-from tasks import note
+from ledger import IN_DAEMON, begin
 
 import qdaemon
-from qdaemon.journal import steps
 
-steps.ROWS = 10  # So that a spawn of a few dozen children is stored in parts.
+if IN_DAEMON:
+    from qdaemon.journal import steps
+
+    steps.ROWS = 10  # So that a spawn of a few dozen children is stored in parts.
 
 
 @qdaemon.task
 def flow(name, plan):
-    job = qdaemon.current_job()
+    job, note = qdaemon.current_job(), begin(name)
 
     def work(step):
         time.sleep(0.01)
-        note(f"did:{step}:{(token := secrets.token_hex(4))}", name)
+        note(f"did:{step}:{(token := secrets.token_hex(4))}")
         return token
 
     def step(step):
-        note(f"got:{step}:{job.step(step, work, step)}", name)
+        note(f"got:{step}:{job.step(step, work, step)}")
 
     def receive(event, timeout=None):
-        note(f"wants:{event}:{job.id}", name)
+        note(f"wants:{event}:{job.id}")
         try:
             value = job.receive(event, timeout)
         except TimeoutError:
             value = "nothing"
-        note(f"got:{event}:{value}", name)
+        note(f"got:{event}:{value}")
 
-    note("start", name)
-    note(f"wants:early:{job.id}", name)
+    note(f"wants:early:{job.id}")
     step("first")
     job.spawn("children", plan["children"])
     step("second")
@@ -48,5 +49,5 @@ def flow(name, plan):
     step("third")
     receive("awaited")
     step("last")
-    note("end", name)
+    note("end")
     return name.ljust(plan["result_bytes"])

@@ -1,0 +1,1 @@
+"""The faults. Each finds every host serving, and may leave them in any state."""
