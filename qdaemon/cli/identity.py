@@ -2,10 +2,8 @@
 
 from typing import NamedTuple, Self
 
-from qdaemon.cli.remote import Json, Remote
+from qdaemon.cli.remote import Remote
 from qdaemon.model.errors import Error
-
-_TIMEOUT = 5.0
 
 
 class Identity(NamedTuple):
@@ -15,17 +13,13 @@ class Identity(NamedTuple):
     release: str | None = None
 
     @classmethod
-    def ask(cls, remote: Remote) -> Self:
+    def ask(cls, remote: Remote, timeout: float = 5.0) -> Self:
         """A daemon that cannot say is still known by its address."""
         try:
             # After an upgrade, a connection that is already open leads to the old process.
-            status = remote.anew().request("GET", "/v1/status", timeout=_TIMEOUT)
+            status = remote.anew().request("GET", "/v1/status", timeout=timeout)
         except Error:
             status = {}
-        return cls.of(remote, status)
-
-    @classmethod
-    def of(cls, remote: Remote, status: Json) -> Self:
         releases = (
             node["release"]
             for node in status.get("nodes") or ()

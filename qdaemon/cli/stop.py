@@ -10,12 +10,14 @@ from operator import itemgetter
 
 import click
 from rich.console import Group
+from rich.text import Text
 
 from qdaemon.cli import display, forecast, jobview, shutdowns, status
+from qdaemon.cli.identity import Identity
 from qdaemon.cli.params import json_option
 from qdaemon.cli.remote import Json, Remote, pass_remote, print_json
 from qdaemon.model.errors import Error, Refused, Unreachable
-from qdaemon.model.text import counted
+from qdaemon.model.text import counted, printable
 from qdaemon.system.pidfd import pidfd_open
 
 _LOOK_EVERY = 0.2
@@ -47,6 +49,7 @@ def stop(remote: Remote, patient: bool, dry_run: bool, as_json: bool) -> None:
 
     with suppress(Refused):  # Any answer shows that a daemon is there, and this needs no journal.
         remote.get("/v1/caller")
+    stopped = printable(f"Stopped {Identity.ask(remote, _LOOK_TIMEOUT)}.")
     with _showing_the_drain(remote):
         answer = _ask_to_stop(remote, patient)
     # From outside the daemon's container, its pid names some other process.
@@ -56,9 +59,9 @@ def stop(remote: Remote, patient: bool, dry_run: bool, as_json: bool) -> None:
     if as_json:
         print_json(answer)
     elif answer["report"]:
-        display.show(Group("Stopped.", shutdowns.describe(answer["report"])))
+        display.show(Group(Text(stopped), shutdowns.describe(answer["report"])))
     else:
-        click.echo("Stopped.")
+        click.echo(stopped)
     if answer["exit_status"]:
         click.echo(
             "Error: the daemon could not flush its journal, so jobs that it finished last may "

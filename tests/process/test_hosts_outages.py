@@ -98,7 +98,8 @@ def test_status_and_stop_work_without_the_server(fleet, cable, outage):
     assert "The journal cannot be read" in shown.stdout
     assert f"{job.id}  jobs.hold" in shown.stdout
     stopped = host.cli("stop")
-    assert (stopped.returncode, stopped.stdout, host.wait()) == (74, "Stopped.\n", 74)
+    assert (stopped.returncode, host.wait()) == (74, 74)
+    assert stopped.stdout == f"Stopped the daemon at {host.socket}.\n"
     assert f"Waiting for 1 job: {job.id} jobs.hold" in stopped.stderr
 
 
@@ -133,7 +134,7 @@ def test_start_waits_for_the_server_and_answers_meanwhile(fleet, postgres):
     assert [waiting.http("GET", path)[0] for path in ("/healthz", "/readyz")] == [200, 503]
     assert "Connection refused" in waiting.cli("status").stdout
     assert signalled.stop(signal.SIGTERM) == 0
-    assert (told.cli("stop").stdout, told.wait()) == ("Stopped.\n", 0)
+    assert (told.cli("stop").stdout, told.wait()) == (f"Stopped the daemon at {told.socket}.\n", 0)
     checked = waiting.cli("check")
     assert (checked.returncode, "Connection refused" in checked.stdout) == (1, True)
 
