@@ -44,6 +44,8 @@ install -Dpm 0644 -t %{buildroot}%{_unitdir} units/*.service
 install -Dpm 0644 %{SOURCE1} %{buildroot}%{_sysusersdir}/qdaemon.conf
 install -Dpm 0644 units/qdaemon.tmpfiles %{buildroot}%{_tmpfilesdir}/qdaemon.conf
 install -Dpm 0644 -t %{buildroot}%{_sysconfdir}/qdaemon packaging/qdaemon.toml
+install -d %{buildroot}%{_sysconfdir}/qdaemon/conf.d
+install -Dpm 0644 -t %{buildroot}%{_datadir}/qdaemon packaging/{instance,qdaemon}.toml
 install -Dpm 0755 -t %{buildroot}%{_libexecdir}/qdaemon packaging/upgrade-service
 install -Dpm 0644 -t %{buildroot}%{_datadir}/qdaemon/monitoring packaging/monitoring/*
 install -Dpm 0644 -t %{buildroot}%{_mandir}/man1 generated/qdaemon.1
@@ -90,6 +92,7 @@ fi
 %{fish_completions_dir}/qdaemon.fish
 %{zsh_completions_dir}/_qdaemon
 %dir %{_sysconfdir}/qdaemon
+%dir %{_sysconfdir}/qdaemon/conf.d
 %config(noreplace) %{_sysconfdir}/qdaemon/qdaemon.toml
 %dir %attr(0700,qdaemon,qdaemon) %{_sharedstatedir}/qdaemon
 %dir %attr(0755,qdaemon,qdaemon) %{_sharedstatedir}/qdaemon-metrics
