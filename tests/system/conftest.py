@@ -5,9 +5,9 @@ import shutil
 
 import pytest
 
+from tests.system import packages
 from tests.system.debian_tree import cached_tree
 from tests.system.machine import booted, cgroup2_mount
-from tests.system.packages import NEXT_VERSION, build, copy_sources
 from tests.system.service import Service, apt_install, deploy_app
 
 
@@ -24,46 +24,50 @@ def require(*tools):
         pytest.skip(f"needs {', '.join(missing)}: install the packages in .ci/apt-packages")
 
 
+def bootable(suite):
+    if os.geteuid() != 0:
+        pytest.skip("needs root, to boot a container")
+    if not cgroup2_mount():
+        pytest.skip("needs a cgroup2 mount, to boot a container")
+    require("apt-get", "systemd-nspawn")
+    return cached_tree(suite)
+
+
 @pytest.fixture(scope="session")
 def sources(tmp_path_factory):
-    return copy_sources(tmp_path_factory.mktemp("sources"))
-
-
-@pytest.fixture(scope="session")
-def next_sources(tmp_path_factory):
-    return copy_sources(tmp_path_factory.mktemp("next-sources"), NEXT_VERSION)
+    return packages.copy_sources(tmp_path_factory.mktemp("sources"))
 
 
 @pytest.fixture(scope="session")
 def deb(sources):
     require("dpkg-buildpackage", "dh", "pybuild", "lintian")
-    return build(sources, "deb")
+    return packages.build(sources, "deb")
 
 
 @pytest.fixture(scope="session")
-def next_deb(deb, next_sources):
-    return build(next_sources, "deb")
+def next_deb(deb, tmp_path_factory):
+    return packages.repack_deb(deb, tmp_path_factory.mktemp("next-deb"))
+
+
+@pytest.fixture(scope="session")
+def first_deb(deb, tmp_path_factory):
+    return packages.build(packages.export_first_release(tmp_path_factory.mktemp("first")), "deb")
 
 
 @pytest.fixture(scope="session")
 def rpm(sources):
     require("rpmbuild")
-    return build(sources, "rpm")
+    return packages.build(sources, "rpm")
 
 
 @pytest.fixture(scope="session")
-def next_rpm(rpm, next_sources):
-    return build(next_sources, "rpm")
+def next_rpm(rpm, tmp_path_factory):
+    return packages.repack_rpm(rpm, tmp_path_factory.mktemp("next-rpm"))
 
 
 @pytest.fixture(scope="session")
 def tree():
-    if os.geteuid() != 0:
-        pytest.skip("needs root, to boot a container")
-    if not cgroup2_mount():
-        pytest.skip("needs a cgroup2 mount, to boot a container")
-    require("mmdebstrap", "systemd-nspawn")
-    return cached_tree()
+    return bootable("bookworm")
 
 
 @pytest.fixture(scope="session")
@@ -75,6 +79,8 @@ def installed(tree, deb, tmp_path_factory):
         deploy_app(machine)
         Service(machine).configure()
         machine.run("systemctl stop qdaemon; rm -r /var/lib/qdaemon")
+        # As root, so that the tree gets the bytecode of the libraries that a daemon imports.
+        machine.run("python3 -c 'import qdaemon.daemon.main, qdaemon.daemon.start'")
     return changes / "files"
 
 
@@ -82,6 +88,12 @@ def installed(tree, deb, tmp_path_factory):
 def machine(tree):
     """Debian 12 without qdaemon."""
     with booted(tree) as machine:
+        yield machine
+
+
+@pytest.fixture
+def debian_13():
+    with booted(bootable("trixie")) as machine:
         yield machine
 
 

@@ -78,8 +78,8 @@ class Service:
     def submit(self, task: str, *args: object, user: str = "root") -> int:
         return self.ask(shlex.join(["submit", task, *map(json.dumps, args)]), user)["id"]
 
-    def start_held_job(self, gate: str) -> int:
-        return self._started(self.submit("tasks.hold", gate))
+    def start_held_job(self, gate: str, task: str = "tasks.hold") -> int:
+        return self._started(self.submit(task, gate))
 
     def start_held_command(self, gate: str) -> int:
         script = f"until test -e /run/gates/{gate}; do sleep 0.02; done"

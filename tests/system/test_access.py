@@ -42,6 +42,17 @@ def test_jobs_write_outside_the_sandbox_only_where_a_drop_in_allows(service):
     assert machine.exists("/srv/backups/dump")
 
 
+def test_a_job_reads_a_credential_that_only_root_can_also_after_a_reload_and_an_upgrade(service):
+    machine = service.machine
+    machine.run("umask 077; echo swordfish > /etc/qdaemon/token")
+    service.override("LoadCredential=token:/etc/qdaemon/token")
+
+    machine.run("systemctl restart qdaemon; systemctl reload qdaemon; qdaemon upgrade")
+
+    job = """qdaemon submit --wait -- sh -c 'cat "$CREDENTIALS_DIRECTORY/token"'"""
+    assert machine.run(job) == "swordfish"
+
+
 def test_a_backup_into_the_private_tmp_is_not_called_a_success(service):
     assert "private /tmp" in service.machine.fail("qdaemon backup /tmp/backup.db")
     assert "Copied" in service.machine.run("qdaemon backup /var/lib/qdaemon/backup.db")

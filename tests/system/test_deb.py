@@ -1,14 +1,17 @@
 """The Debian package: what it installs, and what it leaves behind."""
 
 import gzip
+import os
 import re
 import subprocess
 from dataclasses import replace
 
+from qdaemon import __version__
 from qdaemon.cli import cli
 from qdaemon.settings.file import load
 from tests.system.packages import CHECKOUT
-from tests.system.service import SETTINGS, Service, apt_install
+from tests.system.prometheus import MONITORING
+from tests.system.service import SETTINGS, Service, apt_install, deploy_app
 
 
 def test_lintian_has_no_error_or_warning(deb):
@@ -45,7 +48,13 @@ def test_install_starts_a_service_that_runs_jobs_and_serves_metrics(machine, deb
     service = Service(machine)
     assert service.systemctl("is-enabled") == "enabled"
     assert machine.run("systemd-analyze verify --man=no qdaemon.service") == ""
-    machine.run("qdaemon submit --wait -- true")
+    assert machine.run("ls /usr/share/qdaemon/monitoring").split() == sorted(os.listdir(MONITORING))
+    needed = {"network-online.target", "remote-fs.target", "nss-user-lookup.target"}
+    assert needed <= set(service.show("After").split())
+    assert "network-online.target" in service.show("Wants")
+    machine.write("/etc/qdaemon/conf.d/greet.toml", '[commands.greet]\nargv = ["echo", "hello"]')
+    service.systemctl("reload")
+    assert machine.run("qdaemon submit --wait greet") == "hello"
     scrape = "import urllib.request as r; print(r.urlopen('http://127.0.0.1:9747/metrics').read())"
     assert "process_open_fds" in machine.run(f'python3 -c "{scrape}"')
 
@@ -53,6 +62,21 @@ def test_install_starts_a_service_that_runs_jobs_and_serves_metrics(machine, deb
     machine.run("useradd --user-group exporter")
     textfile = machine.run("cat /var/lib/qdaemon-metrics/qdaemon.prom", "exporter")
     assert 'qdaemon_shutdowns_total{outcome="clean"} 1' in textfile
+
+
+def test_the_same_package_runs_jobs_on_debian_13(debian_13, deb):
+    service = Service(debian_13)
+    assert debian_13.run("cat /etc/debian_version").startswith("13.")
+
+    apt_install(debian_13, deb)
+
+    assert debian_13.run("qdaemon submit --wait -- id --user --name") == "qdaemon"
+    deploy_app(debian_13)
+    service.configure()
+    assert service.ask("upgrade")["unit"] == "qdaemon.service"
+    assert service.ask("submit --wait tasks.identity")["result"]["version"] == __version__
+    service.systemctl("stop")
+    assert service.show("Result") == "success"
 
 
 def test_bash_completes_commands(service):

@@ -1,7 +1,10 @@
 """The rpm's files and scriptlets, on Debian: its rpm database is empty, hence --nodeps."""
 
+import os
+
 from qdaemon import __version__
 from tests.system.packages import NEXT_VERSION
+from tests.system.prometheus import MONITORING
 from tests.system.service import SETTINGS, Service, deploy_app
 
 
@@ -11,6 +14,8 @@ def test_the_rpm_installs_upgrades_in_place_and_erases(machine, rpm, next_rpm):
 
     machine.run(f"rpm --install --nodeps {machine.copy(rpm)}")
     assert service.show("ActiveState") == "inactive"  # Fedora's packages start nothing.
+    assert machine.run("ls /usr/share/qdaemon/monitoring").split() == sorted(os.listdir(MONITORING))
+    assert machine.exists("/etc/qdaemon/conf.d")
     service.restart()
     assert service.ask("submit --wait tasks.identity")["result"]["user"] == "qdaemon"
 

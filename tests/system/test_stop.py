@@ -59,6 +59,18 @@ def test_a_cut_off_is_a_successful_stop_and_the_job_runs_again(service):
     assert (job["interruptions"], job["failures"]) == (1, 0)
 
 
+def test_a_stop_starts_the_deadline_of_a_patient_one(service):
+    service.restart('[shutdown]\ndeadline = "1s"')
+    service.start_held_command("never")
+    service.systemctl("kill --kill-whom=main --signal=QUIT")
+    until(lambda: service.show("StatusText").startswith("draining"))
+
+    service.systemctl("stop")
+
+    assert ended_well(service)
+    assert "cutting off 1 job" in service.log()
+
+
 def test_a_clean_stop_leaves_systemd_nothing_to_kill(service):
     kills = service.log().count("Killing process")
 

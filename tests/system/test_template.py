@@ -1,6 +1,7 @@
-"""qdaemon@.service: one daemon for each application."""
+"""qdaemon@.service: one daemon for each user."""
 
-from tests.system.packages import CHECKOUT
+from tests.system.packages import CHECKOUT, NEXT_VERSION
+from tests.system.service import apt_install
 
 SHOP = "--config /etc/qdaemon/shop.toml"
 
@@ -28,7 +29,10 @@ def test_an_instance_has_its_own_user_virtualenv_and_journal(service):
 
     machine.run("systemctl enable --now qdaemon@shop")
     machine.run("systemctl reload qdaemon@shop")
-    machine.run(f"qdaemon upgrade {SHOP}")
+    upgraded = machine.run(f"qdaemon upgrade {SHOP}")
+    assert upgraded.startswith("Upgraded qdaemon@shop.service to the release /srv/app, ")
+    assert machine.run("qdaemon reload").startswith("Reloaded qdaemon.service.")
+    assert "qdaemon@shop" not in machine.run("/usr/libexec/qdaemon/upgrade-service")
 
     identity = service.ask(f"submit --wait {SHOP} tasks.identity", "shop")["result"]
     assert (identity["user"], identity["prefix"]) == ("shop", "/srv/shop/venv")
@@ -39,6 +43,19 @@ def test_an_instance_has_its_own_user_virtualenv_and_journal(service):
     machine.run("apt purge --yes qdaemon")
     assert machine.fail("systemctl is-active qdaemon@shop") == "inactive"
     assert machine.exists("/var/lib/qdaemon@shop")
+
+
+def test_an_instance_for_commands_needs_no_virtualenv_and_follows_the_package(service, next_deb):
+    machine, backup = service.machine, "--config /etc/qdaemon/backup.toml"
+    machine.run("systemctl disable --now qdaemon")
+    manual = (CHECKOUT / "docs/operate.md").read_text().partition("### For commands")[2]
+
+    machine.run(manual.partition("```sh\n")[2].partition("```")[0])
+
+    assert machine.run(f"qdaemon submit --wait {backup} whoami") == "backup"
+    assert "qdaemon@backup" in machine.run(f"qdaemon check {backup}", "backup")
+    machine.run("systemctl reload qdaemon@backup")
+    assert f"qdaemon@backup.service to qdaemon {NEXT_VERSION}" in apt_install(machine, next_deb)
 
 
 def test_the_template_differs_from_the_plain_unit_only_in_names_and_paths():

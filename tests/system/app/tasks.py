@@ -30,6 +30,13 @@ def hold(gate):
 
 
 @qdaemon.task
+def hold_until_stop(name):
+    while not qdaemon.current_job().stopping:
+        time.sleep(0.02)
+    note(name)
+
+
+@qdaemon.task
 def spin(seconds):
     end = time.monotonic() + seconds
     while time.monotonic() < end:
