@@ -6,6 +6,8 @@ BIN := $(VENV)/bin
 OTHER_PYTHONS ?= 3.13 3.14t
 # What the tasks of the tests marked every_python import.
 TASKS_IMPORT := django sentry-sdk
+# Each of pytest's workers would otherwise collect the whole suite to find them.
+EVERY_PYTHON = $(shell grep -rl --include='test_*.py' mark.every_python tests)
 # Django 6 needs Python 3.12 or newer.
 DJANGO_VENV := $(VENV)-python$(firstword $(OTHER_PYTHONS))
 
@@ -23,7 +25,7 @@ pythons: $(OTHER_PYTHONS:%=$(VENV)-python%/.installed) $(DJANGO_VENV)/.installed
 test-pythons: pythons $(VENV)/.installed-dev
 	for version in $(OTHER_PYTHONS); do \
 		TEST_PYTHON=$(abspath $(VENV))-python$$version/bin/python \
-			$(BIN)/pytest -n 3 --dist loadgroup -m every_python $(ARGS) || exit; \
+			$(BIN)/pytest -n 3 --dist loadgroup -m every_python $(or $(ARGS),$(EVERY_PYTHON)) || exit; \
 	done
 
 test-django: $(DJANGO_VENV)/.installed-tests

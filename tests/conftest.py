@@ -82,7 +82,8 @@ def postgres():
     if not find_programs():
         pytest.skip("needs Debian's postgresql package")
     # No test cuts the power, and a stop would sync the files of hundreds of databases.
-    cluster = Cluster(fsync="off")
+    # Autovacuum would start a process for each of them every minute.
+    cluster = Cluster(fsync="off", autovacuum_naptime="1d")
     cluster.start = leftovers.allowed()(cluster.start)
     with cluster:
         yield cluster

@@ -26,12 +26,13 @@ QDAEMON = [PYTHON, "-m", "qdaemon"]
 PATIENCE = 30
 
 
-def wait_for(condition, what=None, timeout=PATIENCE, pause=0.01):
-    """Return the condition's first true value."""
-    give_up_at = time.monotonic() + timeout
+def wait_for(condition, what=None, timeout=PATIENCE, pause=None):
+    """Return the condition's first true value. With no `pause`, a long wait asks less often."""
+    began = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < give_up_at, f"still waiting for {what or condition}"
-        time.sleep(pause)
+        waited = time.monotonic() - began
+        assert waited < timeout, f"still waiting for {what or condition}"
+        time.sleep(min(0.01 + waited / 20, 0.1) if pause is None else pause)
     return value
 
 
