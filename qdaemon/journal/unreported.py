@@ -12,6 +12,7 @@ from qdaemon.model.notice import NOTICE
 from qdaemon.model.schedule import is_stored
 
 _FAR_OFF = 1e18
+_PATIENCE = 5.0  # Seconds.
 _FIRST_AND_GATHERED = f"""SELECT {lowest("first_at", "unreported")},
                                  (SELECT coalesce(max(gathered_at), 0) FROM notifiers)"""
 
@@ -69,11 +70,13 @@ def owed(db: Database) -> list[Record]:
     if first is not None and not first <= gathered <= db.now:
         db.run("UPDATE notifiers SET gathered_at = ?", db.now)
         gathered = db.now if first <= db.now else _FAR_OFF  # The clock may have been set back.
-    return db.records(
-        f"""SELECT id, task, schedule, cause, jobs, first_at, last_at, job FROM unreported
-            WHERE first_at <= ? ORDER BY first_at LIMIT ? {db.SKIP_LOCKED}""",
-        *(gathered, db.meter.rows),
-    )
+    step = "FROM unreported WHERE first_at <= ? ORDER BY first_at LIMIT ?"
+    params = gathered, db.meter.rows
+    columns = "id, task, schedule, cause, jobs, first_at, last_at, job"
+    rows = db.records(f"SELECT {columns} {step} {db.SKIP_LOCKED}", *params)
+    # A row that another host is adding to would need a notice of its own, so it is worth a wait.
+    is_patient = 0 <= db.now - gathered < _PATIENCE
+    return [] if is_patient and len(rows) < len(db.all(f"SELECT id {step}", *params)) else rows
 
 
 def texts(db: Database, rows: list[int]) -> dict[int, tuple[str | None, str | None]]:

@@ -158,8 +158,12 @@ def test_hosts_share_one_notice_also_one_that_sends_none(database_url, tmp_path)
     try:
         for host in hosts:
             host.fail(5)
-        (notice,) = hosts[0].notices_after(DELAY)
-        assert [group["jobs"] for group in notice["groups"]] == [15]
+        sites[0].now += DELAY
+        with hosts[1].node.writing() as journal:  # It is counting one more as the notice falls due.
+            unreported.add(journal.db, [1])
+            assert hosts[0].turn()
+        (notice,) = hosts[0].notices_after(0)
+        assert [group["jobs"] for group in notice["groups"]] == [16]
         assert hosts[1].notices_after(DELAY + 1) == []
         hosts[1].fail()
         assert hosts[1].notices_after(DELAY) == []
