@@ -3,7 +3,6 @@
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from operator import attrgetter
 
 from qdaemon.model.job import Outcome
 from qdaemon.model.schedule import is_stored
@@ -13,8 +12,6 @@ OUTCOMES = ("succeeded", "failed", "cancelled", "retried", "interrupted", "crash
 
 Source = tuple[str, str]  # A task, and the declared schedule that submitted it or "".
 Measures = tuple[list[str], list[float], list[float]]  # Some runs' outcomes, durations and waits.
-
-_task_and_schedule = attrgetter("claim.task", "claim.schedule")
 
 
 class Histogram:
@@ -71,13 +68,13 @@ class QueueStats:
 
 def measure(runs: list[Outcome]) -> list[tuple[Source, Measures]]:
     groups: dict[tuple[str, str | None], list[Outcome]]
-    sources = [*map(_task_and_schedule, runs)]
-    if sources.count(sources[0]) == len(runs):  # As in most batches of short jobs.
-        groups = {sources[0]: runs}
-    else:
+    task, schedule = runs[0].claim.task, runs[0].claim.schedule
+    if [run for run in runs if run.claim.task != task or run.claim.schedule != schedule]:
         groups = defaultdict(list)
-        for source, run in zip(sources, runs, strict=True):
-            groups[source].append(run)
+        for run in runs:
+            groups[run.claim.task, run.claim.schedule].append(run)
+    else:  # As in most batches of short jobs.
+        groups = {(task, schedule): runs}
     return [
         ((task, "" if not schedule or is_stored(schedule) else schedule), _measures(its))
         for (task, schedule), its in groups.items()
