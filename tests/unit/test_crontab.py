@@ -168,6 +168,12 @@ def test_no_job_runs_in_another_zone_than_the_one_that_is_misspelt(imported):
     [
         ("MAILFROM=cron@example.org", "set mail_from under [notify]"),
         ("@daily df | mail -s disks root", "in the sandbox"),
+        ("@daily find /tmp -mtime +7 -delete", "a /tmp of their own"),
+        ("@daily /bin/flock -n /var/tmp/lock a", "a /tmp of their own"),
+        ("@daily /home/ann/bin/backup", "hides /home"),
+        ("@daily /bin/tar -cf - '/root'", "hides /home"),
+        ("@daily /bin/date >>/var/log/date.log 2>&1", "ReadWritePaths="),
+        ("@daily /bin/ls /srv/tmp /tmpfs /homer ./home >/dev/null 2> /dev/stderr", None),
         ("@daily test -e /run/systemd/system || a", "nothing under systemd"),
         ("PATH=$PATH:/opt", "no $ or ~ is expanded"),
         ("A=1 # one", "part of the value"),

@@ -28,6 +28,15 @@ _CAUTIONS = {
     r"(^|[;&|]\s*)(\S*/)?(mail|mailx|sendmail|sudo)\s": (
         "sendmail and sudo cannot gain their rights in the sandbox of qdaemon's units"
     ),
+    r"(?<![\w./])(/var)?/tmp(?![\w.-])": (
+        "under qdaemon's units, jobs have a /tmp of their own, unless you set PrivateTmp=no"
+    ),
+    r"(?<![\w./])/(home|root)(?![\w.-])": (
+        "the sandbox of qdaemon's units hides /home and /root, unless you change ProtectHome="
+    ),
+    r""">\s*["']?/(?!dev/|(var/)?tmp/)""": (
+        "the sandbox of qdaemon's units may not let it write its file; see ReadWritePaths="
+    ),
     r"(?<![&\\])&$": "what it leaves running in the background is ended; take out the last &",
     r"\\\\": r"its \\ is kept as two backslashes, where Debian's cron would make them one",
 }
