@@ -4,7 +4,6 @@ import platform
 import re
 import sqlite3
 import subprocess
-import sys
 from dataclasses import replace
 from importlib.metadata import distributions, version
 from pathlib import Path
@@ -15,6 +14,7 @@ from tests.bench import (
     commits,
     coroutines,
     measures,
+    pools,
     report,
     scenarios,
     soak,
@@ -24,8 +24,16 @@ from tests.bench.results import Results
 from tests.bench.shapes import measure as shapes
 from tests.bench.shapes import table as shapes_table
 from tests.bench.shapes.catalog import SHAPES
-from tests.bench.systems import DATABASES, ON_POSTGRES, ONE_HOST, QDAEMON, QDAEMON_ON
+from tests.bench.systems import (
+    DATABASES,
+    FREE_THREADED,
+    ON_POSTGRES,
+    ONE_HOST,
+    QDAEMON,
+    QDAEMON_ON,
+)
 from tests.bench.targets import WORKFLOW_TARGETS
+from tests.bench.trial import virtualenv
 from tests.bench.web import measure as web
 from tests.harness import ROOT
 from tests.postgres import find_programs
@@ -34,10 +42,12 @@ _SAVED = ROOT / "build" / "bench.json"
 _PEERS = ("Huey", "Celery", "Dramatiq", "RQ", "Procrastinate", "PgQueuer")
 _TRIALS = {
     "drain": (measures.drain, ONE_HOST),
+    "kinds": (measures.kinds, [QDAEMON]),
     "submit": (measures.submit, ONE_HOST),
     "life": (measures.life, ONE_HOST),
     "commands": (measures.commands, [QDAEMON]),
     "cli": (measures.command_line, [QDAEMON]),
+    "cores": (measures.cores, [FREE_THREADED]),
     "postgres": (measures.drain, ON_POSTGRES),
 }
 _SELF_DESCRIBED = ["workflows", "coroutines", "web", "shapes", "commits"]
@@ -120,7 +130,7 @@ def measure_coroutines(repeats, scale):
     for contender in coroutines.CONTENDERS * repeats:
         figures = coroutines.no_ops(contender, scale) | coroutines.sleeps(contender, scale)
         results.add(contender.system.name, figures)
-    path = [*map(str, Path(sys.prefix + coroutines.VIRTUALENV).glob("lib/*/site-packages"))]
+    path = [*map(str, virtualenv(coroutines.VIRTUALENV).glob("lib/*/site-packages"))]
     peers = {peer: next(distributions(name=peer, path=path)).version for peer in coroutines.PEERS}
     about = describe_run(f"{repeats} repeats", [], {"Redis": _version_of("redis-server")} | peers)
     return f"{about}\n\n{coroutines.draw(results)}"
@@ -147,7 +157,8 @@ def measure(part, repeats, results):
                 results.add(f"Backlog of {size:,}, {shape}", figures)
     else:
         trial, systems = _TRIALS[part]
-        for system in systems * repeats:  # In turns, so that all meet the same noise.
+        # In turns, so that all meet the same noise.
+        for system in pools.at_their_best(systems, results) * repeats:
             results.add(system.name, trial(system))
 
 

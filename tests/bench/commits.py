@@ -1,5 +1,6 @@
 """Whether qdaemon has become slower than it was at an earlier commit."""
 
+import compileall
 import statistics
 import subprocess
 import tempfile
@@ -12,11 +13,23 @@ from tests.bench.systems import DATABASES, QDAEMON_ON
 from tests.harness import ROOT
 
 RELEASE = "d4acbe6"
-_FIGURES = {
+_RATES = {
     "drain": "No-op jobs a second",
     "submit": "Single submissions a second",
     "crowd": "The same, over 64 connections",
     "batches": "The same, in batches of 1,000",
+}
+_COSTS = {
+    "latency_ms": "Submit to start, ms",
+    "launch_ms": "Launch to first job, ms",
+    "memory_mb": "Idle memory, MB",
+    "wake_ups": "Idle wake-ups a second",
+    "stop_ms": "Idle stop, ms",
+    "cli_ms": "`qdaemon submit`, ms",
+}
+_MEASURES = {
+    "sqlite": (measures.drain, measures.submit, measures.life, measures.command_line),
+    "postgres": (measures.drain, measures.submit),
 }
 
 
@@ -29,6 +42,7 @@ def checked_out(commit):
     with tempfile.TemporaryDirectory() as directory:
         archive = subprocess.check_output(["git", "archive", commit, "qdaemon"], cwd=ROOT)
         subprocess.run(["tar", "-x", "-C", directory], input=archive, check=True)
+        compileall.compile_dir(directory, quiet=1)  # As pip would have.
         yield directory
 
 
@@ -40,8 +54,10 @@ def compare(store, earlier_code, later_code, repeats):
         pair = {}
         for side, code in sides:
             system = replace(QDAEMON_ON[store], code=code)
-            pair[side] = measures.drain(system) | measures.submit(system)
-            print(store, side, {name: round(rate) for name, rate in pair[side].items()}, flush=True)
+            pair[side] = {}
+            for measure in _MEASURES[store]:
+                pair[side] |= measure(system)
+            print(store, side, {name: number(its) for name, its in pair[side].items()}, flush=True)
         pairs.append(pair)
         sides.reverse()
     return pairs
@@ -52,17 +68,19 @@ def draw(earlier, later, pairs_by_store):
     rows = [
         [what, DATABASES[store], *_cells(pairs, figure)]
         for store, pairs in pairs_by_store.items()
-        for figure, what in _FIGURES.items()
+        for figure, what in (_RATES | _COSTS).items()
+        if figure in pairs[0]["later"]
     ]
-    return table(["", "Database", earlier, later, "Ratio", "Pairs in which it is slower"], rows)
+    return table(["", "Database", earlier, later, "Ratio", "Pairs in which it is worse"], rows)
 
 
 def _cells(pairs, figure):
     earlier, later = ([pair[side][figure] for pair in pairs] for side in ("earlier", "later"))
     ratios = [now / then for then, now in zip(earlier, later, strict=True)]
+    worse = sum(ratio < 1 if figure in _RATES else ratio > 1 for ratio in ratios)
     return [
         number(statistics.median(earlier)),
         number(statistics.median(later)),
         f"{number(statistics.median(ratios))} ({number(min(ratios))} to {number(max(ratios))})",
-        f"{sum(ratio < 1 for ratio in ratios)} of {len(ratios)}",
+        f"{worse} of {len(ratios)}",
     ]

@@ -10,7 +10,7 @@ from tests.bench.systems import QDAEMON, System
 from tests.bench.trial import Trial
 
 PEERS = ("taskiq", "SAQ")
-VIRTUALENV = "-async"  # They need a newer client for Redis than the other peers allow.
+VIRTUALENV = "-bench-async"  # They need a newer client for Redis than the other peers allow.
 SLEEPS, AT_ONCE = 20_000, 5000
 _SLEEPS_WITHIN = 120
 _TARGETS = {"seconds": 6, "memory_mb": 200}

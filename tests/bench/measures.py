@@ -1,12 +1,11 @@
 """Each measure makes one trial of one system, and returns figures by name."""
 
-import os
 import statistics
 import subprocess
 import time
 
 from tests.bench import crowd, processes
-from tests.bench.trial import BIN, Trial
+from tests.bench.trial import Trial, virtualenv
 
 _WARM_FOR = 1.0
 _SUBMIT_FOR = 2.0
@@ -14,6 +13,8 @@ _SETTLES_IN = 2.0
 _WATCH_FOR = 5.0
 _STOP_WITHIN = 10.0
 _COMMANDS = 2000
+_COMPUTATIONS = 200
+_SLOWER_KINDS = {"keyed": 4, "once": 8}  # What their backlogs are divided by.
 
 
 def drain(system):
@@ -21,13 +22,31 @@ def drain(system):
         return {"drain": backlog_rate(trial, system.backlog)}
 
 
-def backlog_rate(trial, count, job="noop"):
+def kinds(system):
+    """Jobs that each have a concurrency key of their own, and jobs that may start only once."""
+    figures = {}
+    for kind, divisor in _SLOWER_KINDS.items():
+        with Trial(system) as trial:
+            figures[kind] = backlog_rate(trial, system.backlog // divisor, kind)
+    return figures
+
+
+def cores(system):
+    """Thread jobs that compute in Python, with the daemon held to one core and to two."""
+    figures = {}
+    for name, count in ("one_core", 1), ("two_cores", 2):
+        with Trial(system) as trial:
+            figures[name] = backlog_rate(trial, _COMPUTATIONS, "compute", cores=count)
+    return figures
+
+
+def backlog_rate(trial, count, job="noop", cores=None):
     """Jobs a second, from the start of the first in a backlog to the start of the last."""
     with trial.only_accepting():
         trial.produce("submit", "mark", "first")
         trial.produce("fill", count, job)
         trial.produce("submit", "mark", "last")
-    trial.launch()
+    trial.launch(cores=cores)
     return count / (trial.wait_for_mark("last") - trial.wait_for_mark("first"))
 
 
@@ -80,10 +99,10 @@ def command_line(system):
     times = {name: [] for name in programs}
     with Trial(system) as trial, trial.only_accepting():
         trial.produce("submit", "noop")
-        env = os.environ | {"QDAEMON_SOCKET": str(trial.socket)}
+        env = {name: its for name, its in trial.env.items() if name != "QDAEMON_CONFIG"}
         for _ in range(20):
             for name, (program, *args) in programs.items():
-                times[name].append(_time([BIN / program, *args], env=env))
+                times[name].append(_time([virtualenv() / "bin" / program, *args], env=env))
     return {name: 1000 * statistics.median(each) for name, each in times.items()}
 
 

@@ -2,6 +2,7 @@
 
 import re
 
+from tests.bench import pools
 from tests.bench.markdown import number, table
 from tests.bench.systems import ON_POSTGRES, ONE_HOST
 from tests.bench.targets import TARGETS
@@ -28,6 +29,7 @@ def tables(results):
         "about": results.about,
         "targets": targets(results, TARGETS),
         "one-host": _figures(results, [system.name for system in ONE_HOST]),
+        "pools": pools.draw(results),
         "postgres": _figures(results, [system.name for system in ON_POSTGRES]),
         "backlog": _figures(results, results.subjects("Backlog")),
         "soak": _figures(results, results.subjects("After")),
@@ -50,9 +52,9 @@ def put_in(page, tables):
 def targets(results, aimed_for):
     rows = []
     for target in aimed_for:
-        ours, theirs = results.median(*target.ours), results.median(*target.theirs)
+        ours, theirs = target.figures_in(results)
         if ours and theirs:
-            aim = f"≥ {target.at_least:g}" if target.at_least else f"≤ {target.at_most:.2g}"
+            aim = f"≥ {number(target.at_least)}" if target.at_least else f"≤ {target.at_most:.2g}"
             met = "yes" if target.is_met_by(ours / theirs) else "**no**"
             rows.append([target.what, *map(number, (ours, theirs, ours / theirs)), aim, met])
     return table(["", "qdaemon", "The other", "Ratio", "Target", "Met"], rows)

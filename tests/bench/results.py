@@ -11,6 +11,7 @@ from tests.bench.markdown import number
 class Results:
     about: str = ""
     scenarios: dict = field(default_factory=dict)
+    pools: dict = field(default_factory=dict)  # No-op jobs a second by system, and then by pool.
     figures: dict = field(default_factory=dict)  # Samples by subject, and then by name.
     sections: dict = field(default_factory=dict)  # Markdown, from the parts that draw their own.
 

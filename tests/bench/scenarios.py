@@ -2,6 +2,7 @@
 
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 from tests.bench.trial import Trial
 from tests.harness import wait_for
@@ -25,7 +26,7 @@ def run_all(systems):
 
 
 def _run(scenario, system):
-    with Trial(system) as trial:
+    with Trial(replace(system, pool=system.pool_of_four)) as trial:
         trial.launch()
         return scenario(trial)
 

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from tests.bench import commits, coroutines, measures, report, workflows
+from tests.bench import commits, coroutines, measures, pools, report, workflows
 from tests.bench.results import Results
-from tests.bench.systems import QDAEMON
+from tests.bench.systems import HUEY, QDAEMON
 from tests.bench.trial import Trial
 from tests.bench.web import measure as web
 
@@ -45,25 +45,36 @@ def test_every_search_and_screen_is_measured():
 
 def test_commits_are_compared_pair_by_pair():
     def figures(rate):
-        return dict.fromkeys(("drain", "submit", "crowd", "batches"), rate)
+        return dict.fromkeys(("drain", "stop_ms"), rate)
 
     rates = [(100, 90), (200, 240), (400, 440)]
     pairs = [{"earlier": figures(then), "later": figures(now)} for then, now in rates]
-    row = commits.draw("Then", "Now", {"sqlite": pairs}).splitlines()[2]
-    assert row == "| No-op jobs a second | SQLite | 200 | 240 | 1.1 (0.9 to 1.2) | 1 of 3 |"
+    assert commits.draw("Then", "Now", {"sqlite": pairs}).splitlines()[2:] == [
+        "| No-op jobs a second | SQLite | 200 | 240 | 1.1 (0.9 to 1.2) | 1 of 3 |",
+        "| Idle stop, ms | SQLite | 200 | 240 | 1.1 (0.9 to 1.2) | 2 of 3 |",
+    ]
+
+
+def test_a_peer_is_run_with_its_fastest_pool(monkeypatch):
+    rates = {"-w 1": 30, "-w 2": 50, "-w 4": 20}
+    monkeypatch.setattr(measures, "drain", lambda system: {"drain": rates[system.pool]})
+    results, tuned = Results(), HUEY.tune("tuned", "", 1, rates)
+    assert [each.pool for each in pools.at_their_best([HUEY, tuned], results)] == ["", "-w 2"]
+    assert "| Huey, tuned | `-w 2`: 50 | `-w 1`: 30; `-w 4`: 20 |" in pools.draw(results)
 
 
 def test_report_compares_medians_and_owns_up_to_a_miss(tmp_path):
     results = Results()
     for rate in (30_000, 24_000, 1):
         results.add("qdaemon", {"drain": rate})
-    results.add("Huey", {"drain": 2000})
+    results.add("Huey", {"drain": 1000})
+    results.add("Huey, tuned", {"drain": 1600})
     results.add("Huey, unsynced", {"drain": 9000})
     page = tmp_path / "page.md"
     page.write_text("Before\n<!-- targets -->\nold\n<!-- end -->\nAfter\n")
     report.put_in(page, report.tables(results))
     assert page.read_text().splitlines()[4:] == [
-        "| No-op jobs a second, to Huey's | 24,000 | 2,000 | 12 | ≥ 12 | yes |",
+        "| No-op jobs a second, to Huey's | 24,000 | 1,600 | 15 | ≥ 15 | yes |",
         "| The same, to Huey's unsynced | 24,000 | 9,000 | 2.67 | ≥ 3 | **no** |",
         "<!-- end -->",
         "After",

@@ -20,7 +20,11 @@ from tests.harness import wait_for
 from tests.postgres import Cluster
 
 APPS = Path(__file__).parent / "apps"
-BIN = Path(sys.executable).parent
+
+
+def virtualenv(suffix=None):
+    """One that the Makefile has made beside the benchmark's, or else the running one."""
+    return Path(sys.prefix.removesuffix("-bench") + suffix if suffix else sys.prefix)
 
 
 class Trial(ExitStack):
@@ -76,9 +80,9 @@ class Trial(ExitStack):
         return str(self.home / "queue.db")
 
     def spawn(self, command, **how):
-        program, *args = shlex.split(command.format(store=self.store))
+        program, *args = shlex.split(command.format(store=self.store, pool=self.system.pool))
         how = {"stdin": subprocess.DEVNULL, "stdout": self._log, "stderr": self._log} | how
-        program = f"{BIN.parent}{self.system.virtualenv}/bin/{program}"
+        program = virtualenv(self.system.virtualenv) / "bin" / program
         return subprocess.Popen([program, *args], cwd=self.home, env=self.env, **how)
 
     @property
@@ -94,15 +98,20 @@ class Trial(ExitStack):
             f"[queues.default]\nworkers = {workers}\n{self.settings}"
         )
 
-    def launch(self, workers=4, descriptors=None):
+    def launch(self, workers=4, descriptors=None, cores=None):
         """Return when the process was started. `descriptors` is its soft and its hard limit."""
 
         def limit():
-            resource.setrlimit(resource.RLIMIT_NOFILE, (descriptors, descriptors))
+            if descriptors:
+                resource.setrlimit(resource.RLIMIT_NOFILE, (descriptors, descriptors))
+            if cores:
+                os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
 
         self.configure(workers)
         began = time.monotonic()
-        self.worker = self.spawn(self.system.worker, preexec_fn=limit if descriptors else None)
+        self.worker = self.spawn(
+            self.system.worker, preexec_fn=limit if descriptors or cores else None
+        )
         return began
 
     def stop(self, patience=30):

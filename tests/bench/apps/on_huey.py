@@ -1,7 +1,10 @@
+import os
+
 from huey import SqliteHuey
 from work import JOBS, STORE, TUNED
 
-huey = SqliteHuey(filename=STORE, **{"fsync": False, "results": False} if TUNED else {})
+unsynced = {"fsync": False} if "BENCH_UNSYNCED" in os.environ else {}
+huey = SqliteHuey(filename=STORE, results=not TUNED, **unsynced)
 tasks = {name: huey.task()(job) for name, job in JOBS.items()}
 
 

@@ -41,4 +41,5 @@ def submit_many(job, count):
 
 
 if __name__ == "__main__":
-    uvloop.run(pgqueuer.run(main, batch_size=int(sys.argv[-1])))
+    options = {"batch_size": int(sys.argv[1])} if sys.argv[1:] else {}
+    uvloop.run(pgqueuer.run(main, **options))

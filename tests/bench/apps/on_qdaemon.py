@@ -1,14 +1,26 @@
 import hashlib
+import itertools
 import threading
 
 from async_work import COROUTINES
-from work import JOBS, mark
+from work import JOBS, mark, noop
 
 import qdaemon
 
 tasks = {name: qdaemon.task(name=name)(job) for name, job in (JOBS | COROUTINES).items()}
 client = qdaemon.Client()
 barriers = {}
+keys = map(str, itertools.count())
+qdaemon.task(name="keyed", concurrency=1)(noop)
+qdaemon.task(name="once", rerun=False)(noop)
+
+
+@qdaemon.task(name="compute")
+def compute():
+    total = 0
+    for number in range(200_000):
+        total += number % 7
+    return total
 
 
 @qdaemon.task(name="echo")
@@ -78,4 +90,5 @@ def submit(job, *args):
 
 def submit_many(job, count, **options):
     what = {"command": ["true"]} if job == "true" else {"task": job}
-    client.submit_many([what | options] * count)
+    jobs = [what | options] * count
+    client.submit_many([its | {"key": next(keys)} for its in jobs] if job == "keyed" else jobs)
