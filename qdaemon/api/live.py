@@ -23,9 +23,7 @@ _SEARCHES, _SCRAPES, _READERS = 2, 1, 4
 class LiveBackend:
     def __init__(self, daemon: Daemon, most_waiters: int) -> None:
         self.daemon = daemon
-        self.waiters = Waiters(
-            lambda jobs: self.read(lambda view: view.unfinished(jobs)), most_waiters
-        )
+        self.waiters = Waiters(lambda jobs: self.read(lambda view: view.over(jobs)), most_waiters)
         self.watching = self.waiters.watching
         pace = Pace()
         self.make_way, self.rest = pace.make_way, pace.rest

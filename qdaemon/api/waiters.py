@@ -17,8 +17,8 @@ _JOBS_IN_A_LOOK = 1000
 
 
 class Waiters:
-    def __init__(self, unfinished: Callable[[list[int]], Awaitable[set[int]]], most: int) -> None:
-        self._unfinished = unfinished
+    def __init__(self, over: Callable[[list[int]], Awaitable[set[int]]], most: int) -> None:
+        self._over = over
         self._most = most
         self._count = 0
         self._dismissed = False
@@ -72,7 +72,7 @@ class Waiters:
             for start in range(0, len(jobs), _JOBS_IN_A_LOOK):
                 step = jobs[start : start + _JOBS_IN_A_LOOK]
                 try:
-                    self._wake(set(step) - await self._unfinished(step))
+                    self._wake(await self._over(step))
                 except Exception:
                     self._wake(step)  # Each reads its own job, and answers with what goes wrong.
 

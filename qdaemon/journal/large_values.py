@@ -14,6 +14,7 @@ Field = Literal["payload", "saved", "result"]
 
 MOST_IN_ROW = 2048  # Migration 0002 and the SQL function `submit` have this figure too.
 ELSEWHERE = ""
+_MOST_IN_BULK = 64 * 1024  # For PostgreSQL, a bulk statement quotes its values once more.
 
 
 def in_row(value: str | None) -> str | None:
@@ -34,7 +35,11 @@ def size_of(field: Field) -> str:
 def store(db: Database, field: Field, values: Iterable[tuple[int, str | None]]) -> None:
     """Store those that `in_row` left out."""
     rows = [(job, field, len(its), its) for job, its in values if its and len(its) > MOST_IN_ROW]
-    db.insert("large_values", "job bigint, field text, size bigint, value text", rows)
+    modest = [row for row in rows if row[2] <= _MOST_IN_BULK]
+    db.insert("large_values", "job bigint, field text, size bigint, value text", modest)
+    for row in rows:
+        if row[2] > _MOST_IN_BULK:
+            db.run("INSERT INTO large_values (job, field, size, value) VALUES (?, ?, ?, ?)", *row)
     db.meter.count_bytes(sum(row[2] for row in rows))
 
 

@@ -131,8 +131,10 @@ class View:
     def existing(self, jobs: list[int]) -> set[int]:
         return set(self._db.column(f"SELECT id FROM jobs WHERE id {self._db.IN_LIST}", jobs))
 
-    def unfinished(self, jobs: list[int]) -> set[int]:
-        sql = f"SELECT id FROM jobs WHERE id {self._db.IN_LIST} AND finished_at IS NULL"
+    def over(self, jobs: list[int]) -> set[int]:
+        """Those that have ended, or do not exist."""
+        sql = f"""SELECT id FROM {self._db.LIST_AS_IDS} AS asked
+                  WHERE (SELECT id FROM jobs WHERE id = asked.id AND finished_at IS NULL) IS NULL"""
         return set(self._db.column(sql, jobs))
 
     def output_tail(self, job: int, attempt: int) -> str | None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, ExitStack
 from contextvars import Context, copy_context
@@ -13,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from qdaemon.client.tasks import registry
 from qdaemon.model.errors import Fail
 from qdaemon.model.job import Claim, Ending
-from qdaemon.runtime import endings, streams
+from qdaemon.runtime import endings, payloads, streams
 from qdaemon.runtime.contexts import Template, Within
 from qdaemon.runtime.hooks import Manager, job_hooks, worker_hooks
 from qdaemon.runtime.job import Job, current
@@ -24,8 +23,6 @@ if TYPE_CHECKING:
     from qdaemon.runtime.event_loop import EventLoop
 
 log = own_logger(__name__)
-
-_parse = json.JSONDecoder().raw_decode  # For a short payload, three times as fast as `loads`.
 
 
 class Executor:
@@ -142,7 +139,7 @@ def call_task(run: RunState) -> Any:
     claim = run.claim
     if (task := registry.get(claim.task)) is None:
         raise Fail(f"the queue {claim.queue} does not import the task {claim.task}")
-    (args, kwargs), _ = _parse(claim.payload.lstrip())
+    args, kwargs = payloads.parse(claim.payload)
     if claim.options.typed:
         args, kwargs = _typed_arguments(claim, args, kwargs)
     return task.function(*args, **kwargs)

@@ -111,7 +111,7 @@ class Runner:
         return result_of_job(job["result"], job["task"])
 
     def note_look_at(self, jobs: list[int]) -> None:
-        self._seen |= self.backend.look(lambda view: view.existing(jobs) - view.unfinished(jobs))
+        self._seen |= self.backend.look(lambda view: view.existing(jobs) & view.over(jobs))
 
     def raise_unseen_failure(self) -> None:
         """A job that was only captured does not count, even if it has failed with a parent."""
@@ -176,7 +176,7 @@ class Runner:
         if job.task not in registry or job._is_for_later:
             return False
         parents = job.options.get("after")
-        return not (parents and self.backend.look(lambda view: view.unfinished(parents)))
+        return not parents or self.backend.look(lambda view: view.over(parents) == set(parents))
 
 
 def _why_stuck(held: list[Pending]) -> str:

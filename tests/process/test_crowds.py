@@ -22,7 +22,7 @@ COUNTS_READS = """
     from qdaemon.journal.reader import View
 
     reads = []
-    for name in ("job", "unfinished"):
+    for name in ("job", "over"):
         def counted(view, which, name=name, read=getattr(View, name)):
             reads.append((name, which))
             return read(view, which)
@@ -31,7 +31,7 @@ COUNTS_READS = """
     @qdaemon.task
     def reads_of(job):
         \"""How often it was read alone, and whether each shared look was for it too.\"""
-        looks = [job in which for name, which in reads if name == "unfinished"]
+        looks = [job in which for name, which in reads if name == "over"]
         return reads.count(("job", job)), looks
 """
 

@@ -319,6 +319,7 @@ CREATE TABLE qdaemon.large_values (
     size bigint NOT NULL,
     value text NOT NULL
 );
+ALTER TABLE ONLY qdaemon.large_values ALTER COLUMN value SET STORAGE EXTERNAL;
 
 
 CREATE TABLE qdaemon.marks (
@@ -565,9 +566,9 @@ COPY qdaemon.activity (queue, at, succeeded, failed, backlog) FROM stdin;
 
 
 COPY qdaemon.attempts (job, attempt, outcome, started_at, finished_at, error, output) FROM stdin;
-2	1	failed	1798593768.9532464	1798593768.9546573	{"code":"exception","message":"ValueError: boom","traceback":"Traceback (most recent call last):\\n  File \\"/srv/app/jobs.py\\", line 60, in fail\\n    raise ValueError(message)\\nValueError: boom"}	\N
-2	2	failed	1798593768.9791248	1798593768.9803627	{"code":"exception","message":"ValueError: boom","traceback":"Traceback (most recent call last):\\n  File \\"/srv/app/jobs.py\\", line 60, in fail\\n    raise ValueError(message)\\nValueError: boom"}	\N
-3	1	failed	1798593768.979778	1798593768.990379	{"code":"exit_status","message":"exited with status 3","exit_status":3}	\N
+2	1	failed	1798601832.771017	1798601832.7720852	{"code":"exception","message":"ValueError: boom","traceback":"Traceback (most recent call last):\\n  File \\"/srv/app/jobs.py\\", line 60, in fail\\n    raise ValueError(message)\\nValueError: boom"}	\N
+2	2	failed	1798601832.821035	1798601832.8286514	{"code":"exception","message":"ValueError: boom","traceback":"Traceback (most recent call last):\\n  File \\"/srv/app/jobs.py\\", line 60, in fail\\n    raise ValueError(message)\\nValueError: boom"}	\N
+3	1	failed	1798601832.8216088	1798601832.835855	{"code":"exit_status","message":"exited with status 3","exit_status":3}	\N
 \.
 
 
@@ -603,17 +604,17 @@ COPY qdaemon.follow_ups (job, what, done_up_to, since) FROM stdin;
 
 
 COPY qdaemon.jobs (id, state, waiting, queue, priority, task, owner, unique_key, limit_key, gate, schedule, node, claim, rerun, cancel, attempts, failures, interruptions, crashes, own_crashes, created_at, due_at, expires_at, started_at, finished_at, saved_at, progress, options, error, payload, saved, result, clock, parent, spawn, awaits, wake_at, parks, cause, follows) FROM stdin;
-1	succeeded	\N	default	0	jobs.echo	0	\N	\N	\N	\N	2	4	1	0	1	0	0	0	0	1798593768.915414	1798593768.915414	\N	1798593768.9328396	1798593768.933103	\N	\N	\N	\N	[[{"text":"it's \\u2603\\n","number":9007199254740993}],{}]	\N	{"text":"it's \\u2603\\n","number":9007199254740993}	\N	\N	\N	\N	\N	0	\N	\N
-2	failed	\N	default	0	jobs.fail	0	\N	\N	\N	\N	2	7	1	0	2	2	0	0	0	1798593768.934149	1798593768.9669657	\N	1798593768.967365	1798593768.985469	\N	\N	{"retries":1,"backoff":0.01}	{"code":"exception","message":"ValueError: boom","traceback":"Traceback (most recent call last):\\n  File \\"/srv/app/jobs.py\\", line 60, in fail\\n    raise ValueError(message)\\nValueError: boom"}	[[],{}]	\N	\N	0	\N	\N	\N	\N	0	ValueError	\N
-3	failed	\N	default	0	(command)	0	\N	\N	\N	\N	2	7	1	0	1	1	0	0	0	1798593768.967365	1798593768.967365	\N	1798593768.967365	1798593769.000505	\N	\N	\N	{"code":"exit_status","message":"exited with status 3","exit_status":3}	[["sh","-c","exit 3"],{}]	\N	\N	\N	\N	\N	\N	\N	0	exit_status	\N
-4	cancelled	\N	default	0	jobs.echo	0	\N	\N	\N	\N	\N	\N	1	0	0	0	0	0	0	1798593769.000505	7258118400	\N	\N	1798593769.049188	\N	\N	{"start_at":"2200-01-01T00:00:00+00:00"}	{"code":"cancelled","message":"cancelled on request"}	[[],{}]	\N	\N	\N	\N	\N	\N	\N	0	cancelled	\N
-5	queued	delay	default	0	jobs.echo	0	only	\N	\N	\N	\N	\N	1	0	0	0	0	0	0	1798593769.082536	7258118400	\N	\N	\N	\N	\N	{"start_at":"2200-01-01T00:00:00+00:00","unique":"only"}	\N	[[],{}]	\N	\N	\N	\N	\N	\N	\N	0	\N	\N
-6	queued	after	default	0	jobs.echo	0	\N	\N	\N	\N	\N	\N	1	0	0	0	0	0	0	1798593769.095555	1798593769.095555	\N	\N	\N	\N	\N	{"after":[5]}	\N	[[],{}]	\N	\N	\N	\N	\N	\N	\N	0	\N	\N
-7	queued	task	default	0	later.task	0	\N	\N	\N	\N	\N	\N	1	0	0	0	0	0	0	1798593769.105603	1798593769.105603	\N	\N	\N	\N	\N	\N	\N	[[],{}]	\N	\N	\N	\N	\N	\N	\N	0	\N	\N
-8	queued	\N	held	0	jobs.mark	0	\N	\N	\N	\N	\N	\N	1	0	0	0	0	0	0	1798593769.11348	1798593769.11348	\N	\N	\N	\N	\N	{"queue":"held"}	\N	[["last"],{}]	\N	\N	\N	\N	\N	\N	\N	0	\N	\N
-9	queued	\N	held	5	jobs.mark	0	\N	\N	task:jobs.mark	\N	\N	\N	1	0	0	0	0	0	0	1798593769.136028	1798593769.136028	\N	\N	\N	\N	\N	{"queue":"held","priority":5,"concurrency":1,"rate":"9/s"}	\N	[["first"],{}]	\N	\N	\N	\N	\N	\N	\N	0	\N	\N
-10	running	\N	default	0	extra.resume	0	\N	\N	\N	\N	2	16	1	0	0	0	0	0	0	1798593769.147448	1798593769.147448	\N	1798593769.147448	\N	1798593769.157803	\N	\N	\N	[[],{}]	{"row":7}	\N	\N	\N	\N	\N	\N	0	\N	\N
-11	running	\N	default	0	jobs.hold	0	\N	\N	\N	\N	2	18	0	0	0	0	0	0	0	1798593769.166365	1798593769.166365	\N	1798593769.166365	\N	\N	\N	{"rerun":false}	\N	[["once"],{}]	\N	\N	\N	\N	\N	\N	\N	0	\N	\N
+1	succeeded	\N	default	0	jobs.echo	0	\N	\N	\N	\N	2	3	1	0	1	0	0	0	0	1798601832.660743	1798601832.660743	\N	1798601832.713764	1798601832.7139106	\N	\N	\N	\N	[[{"text":"it's \\u2603\\n","number":9007199254740993}],{}]	\N	{"text":"it's \\u2603\\n","number":9007199254740993}	\N	\N	\N	\N	\N	0	\N	\N
+2	failed	\N	default	0	jobs.fail	0	\N	\N	\N	\N	2	7	1	0	2	2	0	0	0	1798601832.740509	1798601832.7889178	\N	1798601832.802435	1798601832.838086	\N	\N	{"retries":1,"backoff":0.01}	{"code":"exception","message":"ValueError: boom","traceback":"Traceback (most recent call last):\\n  File \\"/srv/app/jobs.py\\", line 60, in fail\\n    raise ValueError(message)\\nValueError: boom"}	[[],{}]	\N	\N	0	\N	\N	\N	\N	0	ValueError	\N
+3	failed	\N	default	0	(command)	0	\N	\N	\N	\N	2	7	1	0	1	1	0	0	0	1798601832.802435	1798601832.802435	\N	1798601832.802435	1798601832.879534	\N	\N	\N	{"code":"exit_status","message":"exited with status 3","exit_status":3}	[["sh","-c","exit 3"],{}]	\N	\N	\N	\N	\N	\N	\N	0	exit_status	\N
+4	cancelled	\N	default	0	jobs.echo	0	\N	\N	\N	\N	\N	\N	1	0	0	0	0	0	0	1798601832.838086	7258118400	\N	\N	1798601832.945245	\N	\N	{"start_at":"2200-01-01T00:00:00+00:00"}	{"code":"cancelled","message":"cancelled on request"}	[[],{}]	\N	\N	\N	\N	\N	\N	\N	0	cancelled	\N
+5	queued	delay	default	0	jobs.echo	0	only	\N	\N	\N	\N	\N	1	0	0	0	0	0	0	1798601832.993351	7258118400	\N	\N	\N	\N	\N	{"start_at":"2200-01-01T00:00:00+00:00","unique":"only"}	\N	[[],{}]	\N	\N	\N	\N	\N	\N	\N	0	\N	\N
+6	queued	after	default	0	jobs.echo	0	\N	\N	\N	\N	\N	\N	1	0	0	0	0	0	0	1798601833.006898	1798601833.006898	\N	\N	\N	\N	\N	{"after":[5]}	\N	[[],{}]	\N	\N	\N	\N	\N	\N	\N	0	\N	\N
+7	queued	task	default	0	later.task	0	\N	\N	\N	\N	\N	\N	1	0	0	0	0	0	0	1798601833.020571	1798601833.020571	\N	\N	\N	\N	\N	\N	\N	[[],{}]	\N	\N	\N	\N	\N	\N	\N	0	\N	\N
+8	queued	\N	held	0	jobs.mark	0	\N	\N	\N	\N	\N	\N	1	0	0	0	0	0	0	1798601833.028257	1798601833.028257	\N	\N	\N	\N	\N	{"queue":"held"}	\N	[["last"],{}]	\N	\N	\N	\N	\N	\N	\N	0	\N	\N
+9	queued	\N	held	5	jobs.mark	0	\N	\N	task:jobs.mark	\N	\N	\N	1	0	0	0	0	0	0	1798601833.070971	1798601833.070971	\N	\N	\N	\N	\N	{"queue":"held","priority":5,"concurrency":1,"rate":"9/s"}	\N	[["first"],{}]	\N	\N	\N	\N	\N	\N	\N	0	\N	\N
+10	running	\N	default	0	extra.resume	0	\N	\N	\N	\N	2	16	1	0	0	0	0	0	0	1798601833.091411	1798601833.091411	\N	1798601833.091411	\N	1798601833.109068	\N	\N	\N	[[],{}]	{"row":7}	\N	\N	\N	\N	\N	\N	0	\N	\N
+11	running	\N	default	0	jobs.hold	0	\N	\N	\N	\N	2	18	0	0	0	0	0	0	0	1798601833.122838	1798601833.122838	\N	1798601833.122838	\N	\N	\N	{"rerun":false}	\N	[["once"],{}]	\N	\N	\N	\N	\N	\N	\N	0	\N	\N
 \.
 
 
@@ -650,7 +651,7 @@ COPY qdaemon.needs (parent, job) FROM stdin;
 
 
 COPY qdaemon.nodes (id, host, hostname, pid, version, release, state, cause, started_at, changed_at, seen_at, lease_until, tasks, recovered) FROM stdin;
-2	ce0bc17d142124a7	web1	26245	0.1.0	/srv/app	running	\N	1798593768.757494	1798593768.839016	1798593769.190311	1798593773.190315	["(command)","extra.resume","jobs.add","jobs.echo","jobs.fail","jobs.hold","jobs.mark","jobs.nap"]	0
+2	c43e453e1d674b46	web1	27741	0.1.0	/srv/app	running	\N	1798601832.462615	1798601832.525397	1798601832.89696	1798601836.896963	["(command)","extra.resume","jobs.add","jobs.echo","jobs.fail","jobs.hold","jobs.mark","jobs.nap"]	0
 \.
 
 
@@ -664,7 +665,7 @@ held
 
 
 COPY qdaemon.periods (zone, writer, earliest, latest) FROM stdin;
-0	188543783642759213	1798593768.915414	1798597368.915414
+0	3696385460316192501	1798601832.660743	1798605432.660743
 \.
 
 
@@ -677,27 +678,27 @@ COPY qdaemon.records (id, job, name, kind, began_at, ended_at, outcome, until, c
 
 
 COPY qdaemon.requests (owner, key, digest, receipt, created_at) FROM stdin;
-0	18f5e380e356a37aaeb6811ae1825d26	99fc4bd40b905334b7e7bb32	[[[1,2]],[],1798593768.915414]	1798593768.915414
-0	18f5e380e468af27156e4e9f37674ce5	a5de2333c9629423f0360cce	[[[2,3]],[],1798593768.934149]	1798593768.934149
-0	18f5e380e5ae32c623608d7a455e7dfe	6ff225bdf981ff9d978044db	[[[3,4]],[],1798593768.967365]	1798593768.967365
-0	18f5e380e74b57652c9fe9eb3b398209	9c355a999ddd7fa523e41580	[[[4,5]],[],1798593769.000505]	1798593769.000505
-0	18f5e380ed54eaa98e5129c681a70498	8a5ddb4ef6774042f4081520	[[[5,6]],[],1798593769.082536]	1798593769.082536
-0	18f5e380edfc5b68428303b0c9a6438e	f9fc5d4844fe4430c56dfab1	[[[6,7]],[],1798593769.095555]	1798593769.095555
-0	18f5e380eeb12ea5546a21bf6946e863	2822a74b5fc8a82a93dd5a29	[[[7,8]],[],1798593769.105603]	1798593769.105603
-0	18f5e380ef29c786393ff59549dcd676	07ed33e4ff011c5b6be48c4d	[[[8,9]],[],1798593769.11348]	1798593769.11348
-0	18f5e380f0860845b0062f16968c308f	20f1718580d7c90b458dfe13	[[[9,10]],[],1798593769.136028]	1798593769.136028
-0	18f5e380f12e6161831d15ac21c54e7b	4d373f63221baded466997d8	[[[10,11]],[],1798593769.147448]	1798593769.147448
-0	18f5e380f1d314d019caa78061591bf9	68dc8ae5b227f17cb3fe18f3	[[[11,12]],[],1798593769.166365]	1798593769.166365
+0	18f5ead65fa8adf9452b32a643703ec8	99fc4bd40b905334b7e7bb32	[[[1,2]],[],1798601832.660743]	1798601832.660743
+0	18f5ead66352c43a3e9d523fd8f6a3be	a5de2333c9629423f0360cce	[[[2,3]],[],1798601832.740509]	1798601832.740509
+0	18f5ead66733240eca7b2a42b972e2c8	6ff225bdf981ff9d978044db	[[[3,4]],[],1798601832.802435]	1798601832.802435
+0	18f5ead669b0faa1cd7aae6f392ca29b	9c355a999ddd7fa523e41580	[[[4,5]],[],1798601832.838086]	1798601832.838086
+0	18f5ead673e8d3544e679bcab9c0b977	8a5ddb4ef6774042f4081520	[[[5,6]],[],1798601832.993351]	1798601832.993351
+0	18f5ead674b7ea9dcbff16c6af63671e	f9fc5d4844fe4430c56dfab1	[[[6,7]],[],1798601833.006898]	1798601833.006898
+0	18f5ead675455b220ef40f4894737e47	2822a74b5fc8a82a93dd5a29	[[[7,8]],[],1798601833.020571]	1798601833.020571
+0	18f5ead675fdab1374c2f9bfc304c795	07ed33e4ff011c5b6be48c4d	[[[8,9]],[],1798601833.028257]	1798601833.028257
+0	18f5ead67866de0c73cec9c20e6e734c	20f1718580d7c90b458dfe13	[[[9,10]],[],1798601833.070971]	1798601833.070971
+0	18f5ead6796fab66e7c6b4d0ca71eba9	4d373f63221baded466997d8	[[[10,11]],[],1798601833.091411]	1798601833.091411
+0	18f5ead67ae1f044dfafadbc82f2b602	68dc8ae5b227f17cb3fe18f3	[[[11,12]],[],1798601833.122838]	1798601833.122838
 \.
 
 
 COPY qdaemon.schedules (name, timing, last_tick, last_success, owner, task, options, overlap, jitter, enabled, next_at, missed_overlap, missed_late, missed_refused, missed_in_a_row, problem, payload) FROM stdin;
-yearly	0 0 1 1 * None	1798593767.404562	\N	\N	\N	\N	0	0	1	1798761600	0	0	0	0	\N	\N
+yearly	0 0 1 1 * None	1798601830.404051	\N	\N	\N	\N	0	0	1	1798761600	0	0	0	0	\N	\N
 \.
 
 
 COPY qdaemon.shutdowns (id, host, outcome, report) FROM stdin;
-1	ce0bc17d142124a7	clean	{"outcome":"clean","cause":"SIGTERM from pid 25273 (python)","pid":25968,"started_at":1798593767.4444416,"duration":0.0168,"deadline":25.0,"phases":{"drain":0.0146,"cut_off":0.0,"flush":0.0019},"jobs":{"finished":0,"yielded":0,"interrupted":0},"interrupted":[]}
+1	c43e453e1d674b46	clean	{"outcome":"clean","cause":"SIGTERM from pid 27019 (python)","pid":27537,"started_at":1798601830.487969,"duration":0.0623,"deadline":25.0,"phases":{"drain":0.0498,"cut_off":0.0,"flush":0.0107},"jobs":{"finished":0,"yielded":0,"interrupted":0},"interrupted":[]}
 \.
 
 
@@ -706,8 +707,8 @@ COPY qdaemon.tags (job, tag) FROM stdin;
 
 
 COPY qdaemon.tally_parts (session, queue, live, succeeded, failed, cancelled) FROM stdin;
-26390	held	2	0	0	0
-26390	default	5	1	2	1
+27865	held	2	0	0	0
+27865	default	5	1	2	1
 \.
 
 
@@ -724,8 +725,8 @@ COPY qdaemon.untold (parent, wide, told_up_to) FROM stdin;
 
 
 COPY qdaemon.whereabouts (node, host, hostname) FROM stdin;
-1	ce0bc17d142124a7	web1
-2	ce0bc17d142124a7	web1
+1	c43e453e1d674b46	web1
+2	c43e453e1d674b46	web1
 \.
 
 

@@ -17,9 +17,9 @@ CREATE TABLE attempts (
     error       TEXT, output TEXT,
     PRIMARY KEY (job, attempt)
 );
-INSERT INTO "attempts" VALUES(2,1,'failed',1.79859376407896637915e+09,1.7985937640806148052e+09,'{"code":"exception","message":"ValueError: boom","traceback":"Traceback (most recent call last):\n  File \"/srv/app/jobs.py\", line 60, in fail\n    raise ValueError(message)\nValueError: boom"}',NULL);
-INSERT INTO "attempts" VALUES(2,2,'failed',1.79859376409567880625e+09,1.79859376409671807292e+09,'{"code":"exception","message":"ValueError: boom","traceback":"Traceback (most recent call last):\n  File \"/srv/app/jobs.py\", line 60, in fail\n    raise ValueError(message)\nValueError: boom"}',NULL);
-INSERT INTO "attempts" VALUES(3,1,'failed',1.79859376408552718157e+09,1.79859376410096478459e+09,'{"code":"exit_status","message":"exited with status 3","exit_status":3}',NULL);
+INSERT INTO "attempts" VALUES(2,1,'failed',1.79860182369082951549e+09,1.7986018236984398365e+09,'{"code":"exception","message":"ValueError: boom","traceback":"Traceback (most recent call last):\n  File \"/srv/app/jobs.py\", line 60, in fail\n    raise ValueError(message)\nValueError: boom"}',NULL);
+INSERT INTO "attempts" VALUES(3,1,'failed',1.79860182371261429793e+09,1.79860182372214484213e+09,'{"code":"exit_status","message":"exited with status 3","exit_status":3}',NULL);
+INSERT INTO "attempts" VALUES(2,2,'failed',1.79860182373427319527e+09,1798601823.73485,'{"code":"exception","message":"ValueError: boom","traceback":"Traceback (most recent call last):\n  File \"/srv/app/jobs.py\", line 60, in fail\n    raise ValueError(message)\nValueError: boom"}',NULL);
 CREATE TABLE batch_parts (
     batch INTEGER NOT NULL,
     start INTEGER NOT NULL,
@@ -96,17 +96,17 @@ CREATE TABLE jobs (
     saved         TEXT,
     result        TEXT
 , clock REAL, parent INTEGER, spawn INTEGER, awaits INTEGER, wake_at REAL, parks INTEGER NOT NULL DEFAULT 0, cause TEXT, follows INTEGER);
-INSERT INTO "jobs" VALUES(1,'succeeded',NULL,'default',0,'jobs.echo',0,NULL,NULL,NULL,NULL,2,4,1,0,1,0,0,0,0,1.79859376406639385223e+09,1.79859376406639385223e+09,NULL,1.79859376407243323325e+09,1.7985937640726668835e+09,NULL,NULL,NULL,NULL,'[[{"text":"it''s \u2603\n","number":9007199254740993}],{}]',NULL,'{"text":"it''s \u2603\n","number":9007199254740993}',NULL,NULL,NULL,NULL,NULL,0,NULL,NULL);
-INSERT INTO "jobs" VALUES(2,'failed',NULL,'default',0,'jobs.fail',0,NULL,NULL,NULL,NULL,2,10,1,0,2,2,0,0,0,1.79859376407552313797e+09,1.79859376409383964539e+09,NULL,1.79859376409413838386e+09,1.79859376409854149819e+09,NULL,NULL,'{"retries":1,"backoff":0.01}','{"code":"exception","message":"ValueError: boom","traceback":"Traceback (most recent call last):\n  File \"/srv/app/jobs.py\", line 60, in fail\n    raise ValueError(message)\nValueError: boom"}','[[],{}]',NULL,NULL,0.0,NULL,NULL,NULL,NULL,0,'ValueError',NULL);
-INSERT INTO "jobs" VALUES(3,'failed',NULL,'default',0,'(command)',0,NULL,NULL,NULL,NULL,2,7,1,0,1,1,0,0,0,1.79859376408107829092e+09,1.79859376408107829092e+09,NULL,1.79859376408107829092e+09,1.79859376410165047645e+09,NULL,NULL,NULL,'{"code":"exit_status","message":"exited with status 3","exit_status":3}','[["sh","-c","exit 3"],{}]',NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,'exit_status',NULL);
-INSERT INTO "jobs" VALUES(4,'cancelled',NULL,'default',0,'jobs.echo',0,NULL,NULL,NULL,NULL,NULL,NULL,1,0,0,0,0,0,0,1.7985937640885868073e+09,7258118400.0,NULL,NULL,1.79859376410351967808e+09,NULL,NULL,'{"start_at":"2200-01-01T00:00:00+00:00"}','{"code":"cancelled","message":"cancelled on request"}','[[],{}]',NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,'cancelled',NULL);
-INSERT INTO "jobs" VALUES(5,'queued','delay','default',0,'jobs.echo',0,'only',NULL,NULL,NULL,NULL,NULL,1,0,0,0,0,0,0,1.79859376411899113653e+09,7258118400.0,NULL,NULL,NULL,NULL,NULL,'{"start_at":"2200-01-01T00:00:00+00:00","unique":"only"}',NULL,'[[],{}]',NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL);
-INSERT INTO "jobs" VALUES(6,'queued','after','default',0,'jobs.echo',0,NULL,NULL,NULL,NULL,NULL,NULL,1,0,0,0,0,0,0,1.7985937641225111485e+09,1.7985937641225111485e+09,NULL,NULL,NULL,NULL,NULL,'{"after":[5]}',NULL,'[[],{}]',NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL);
-INSERT INTO "jobs" VALUES(7,'queued','task','default',0,'later.task',0,NULL,NULL,NULL,NULL,NULL,NULL,1,0,0,0,0,0,0,1.79859376412683939936e+09,1.79859376412683939936e+09,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'[[],{}]',NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL);
-INSERT INTO "jobs" VALUES(8,'queued',NULL,'held',0,'jobs.mark',0,NULL,NULL,NULL,NULL,NULL,NULL,1,0,0,0,0,0,0,1.79859376413008618359e+09,1.79859376413008618359e+09,NULL,NULL,NULL,NULL,NULL,'{"queue":"held"}',NULL,'[["last"],{}]',NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL);
-INSERT INTO "jobs" VALUES(9,'queued',NULL,'held',5,'jobs.mark',0,NULL,NULL,'task:jobs.mark',NULL,NULL,NULL,1,0,0,0,0,0,0,1.79859376413989496224e+09,1.79859376413989496224e+09,NULL,NULL,NULL,NULL,NULL,'{"queue":"held","priority":5,"concurrency":1,"rate":"9/s"}',NULL,'[["first"],{}]',NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL);
-INSERT INTO "jobs" VALUES(10,'running',NULL,'default',0,'extra.resume',0,NULL,NULL,NULL,NULL,2,19,1,0,0,0,0,0,0,1.79859376414286398888e+09,1.79859376414286398888e+09,NULL,1.79859376414286398888e+09,NULL,1.79859376414623665808e+09,NULL,NULL,NULL,'[[],{}]','{"row":7}',NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL);
-INSERT INTO "jobs" VALUES(11,'running',NULL,'default',0,'jobs.hold',0,NULL,NULL,NULL,NULL,2,20,0,0,0,0,0,0,0,1.79859376414623665808e+09,1.79859376414623665808e+09,NULL,1.79859376414623665808e+09,NULL,NULL,NULL,'{"rerun":false}',NULL,'[["once"],{}]',NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL);
+INSERT INTO "jobs" VALUES(1,'succeeded',NULL,'default',0,'jobs.echo',0,NULL,NULL,NULL,NULL,2,3,1,0,1,0,0,0,0,1.79860182365660119059e+09,1.79860182365660119059e+09,NULL,1.79860182366903185837e+09,1.79860182366919851308e+09,NULL,NULL,NULL,NULL,'[[{"text":"it''s \u2603\n","number":9007199254740993}],{}]',NULL,'{"text":"it''s \u2603\n","number":9007199254740993}',NULL,NULL,NULL,NULL,NULL,0,NULL,NULL);
+INSERT INTO "jobs" VALUES(2,'failed',NULL,'default',0,'jobs.fail',0,NULL,NULL,NULL,NULL,2,7,1,0,2,2,0,0,0,1.79860182367272686959e+09,1.79860182371323490142e+09,NULL,1.79860182371649837489e+09,1.79860182375590395929e+09,NULL,NULL,'{"retries":1,"backoff":0.01}','{"code":"exception","message":"ValueError: boom","traceback":"Traceback (most recent call last):\n  File \"/srv/app/jobs.py\", line 60, in fail\n    raise ValueError(message)\nValueError: boom"}','[[],{}]',NULL,NULL,0.0,NULL,NULL,NULL,NULL,0,'ValueError',NULL);
+INSERT INTO "jobs" VALUES(3,'failed',NULL,'default',0,'(command)',0,NULL,NULL,NULL,NULL,2,5,1,0,1,1,0,0,0,1.79860182369641423221e+09,1.79860182369641423221e+09,NULL,1.79860182369641423221e+09,1.79860182375268650052e+09,NULL,NULL,NULL,'{"code":"exit_status","message":"exited with status 3","exit_status":3}','[["sh","-c","exit 3"],{}]',NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,'exit_status',NULL);
+INSERT INTO "jobs" VALUES(4,'cancelled',NULL,'default',0,'jobs.echo',0,NULL,NULL,NULL,NULL,NULL,NULL,1,0,0,0,0,0,0,1.79860182371649837489e+09,7258118400.0,NULL,NULL,1.79860182375590395929e+09,NULL,NULL,'{"start_at":"2200-01-01T00:00:00+00:00"}','{"code":"cancelled","message":"cancelled on request"}','[[],{}]',NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,'cancelled',NULL);
+INSERT INTO "jobs" VALUES(5,'queued','delay','default',0,'jobs.echo',0,'only',NULL,NULL,NULL,NULL,NULL,1,0,0,0,0,0,0,1.79860182378187513346e+09,7258118400.0,NULL,NULL,NULL,NULL,NULL,'{"start_at":"2200-01-01T00:00:00+00:00","unique":"only"}',NULL,'[[],{}]',NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL);
+INSERT INTO "jobs" VALUES(6,'queued','after','default',0,'jobs.echo',0,NULL,NULL,NULL,NULL,NULL,NULL,1,0,0,0,0,0,0,1798601823.79039,1798601823.79039,NULL,NULL,NULL,NULL,NULL,'{"after":[5]}',NULL,'[[],{}]',NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL);
+INSERT INTO "jobs" VALUES(7,'queued','task','default',0,'later.task',0,NULL,NULL,NULL,NULL,NULL,NULL,1,0,0,0,0,0,0,1.79860182379820370676e+09,1.79860182379820370676e+09,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'[[],{}]',NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL);
+INSERT INTO "jobs" VALUES(8,'queued',NULL,'held',0,'jobs.mark',0,NULL,NULL,NULL,NULL,NULL,NULL,1,0,0,0,0,0,0,1.79860182380385041239e+09,1.79860182380385041239e+09,NULL,NULL,NULL,NULL,NULL,'{"queue":"held"}',NULL,'[["last"],{}]',NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL);
+INSERT INTO "jobs" VALUES(9,'queued',NULL,'held',5,'jobs.mark',0,NULL,NULL,'task:jobs.mark',NULL,NULL,NULL,1,0,0,0,0,0,0,1.79860182383075547216e+09,1.79860182383075547216e+09,NULL,NULL,NULL,NULL,NULL,'{"queue":"held","priority":5,"concurrency":1,"rate":"9/s"}',NULL,'[["first"],{}]',NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL);
+INSERT INTO "jobs" VALUES(10,'running',NULL,'default',0,'extra.resume',0,NULL,NULL,NULL,NULL,2,15,1,0,0,0,0,0,0,1.79860182383831191058e+09,1.79860182383831191058e+09,NULL,1.79860182383831191058e+09,NULL,1.79860182385108900065e+09,NULL,NULL,NULL,'[[],{}]','{"row":7}',NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL);
+INSERT INTO "jobs" VALUES(11,'running',NULL,'default',0,'jobs.hold',0,NULL,NULL,NULL,NULL,2,17,0,0,0,0,0,0,0,1.79860182386066937447e+09,1.79860182386066937447e+09,NULL,1.79860182386066937447e+09,NULL,NULL,NULL,'{"rerun":false}',NULL,'[["once"],{}]',NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL);
 CREATE TABLE large_values (
     job   INTEGER NOT NULL,
     field TEXT NOT NULL,
@@ -153,7 +153,7 @@ CREATE TABLE nodes (
     lease_until REAL,
     tasks       TEXT NOT NULL DEFAULT '[]'
 , recovered INTEGER NOT NULL DEFAULT 0);
-INSERT INTO "nodes" VALUES(2,'','web1',25527,'0.1.0','/srv/app','running',NULL,1798593763.99828,1.79859376403691267965e+09,1798593763.99828,NULL,'["(command)","extra.resume","jobs.add","jobs.echo","jobs.fail","jobs.hold","jobs.mark","jobs.nap"]',0);
+INSERT INTO "nodes" VALUES(2,'','web1',27176,'0.1.0','/srv/app','running',NULL,1.79860182354008293157e+09,1.7986018235767555237e+09,1.79860182354008293157e+09,NULL,'["(command)","extra.resume","jobs.add","jobs.echo","jobs.fail","jobs.hold","jobs.mark","jobs.nap"]',0);
 CREATE TABLE notifiers (host TEXT PRIMARY KEY, gathered_at REAL NOT NULL) WITHOUT ROWID;
 CREATE TABLE paused_queues (queue TEXT PRIMARY KEY) WITHOUT ROWID;
 INSERT INTO "paused_queues" VALUES('held');
@@ -164,7 +164,7 @@ CREATE TABLE periods (
     latest   REAL NOT NULL,
     PRIMARY KEY (zone, writer)
 ) WITHOUT ROWID;
-INSERT INTO "periods" VALUES(0,1999915903918434463,1.79859376406639385223e+09,1.79859736406639385223e+09);
+INSERT INTO "periods" VALUES(0,1119139007890785667,1.79860182365660119059e+09,1.79860542365660119054e+09);
 CREATE TABLE rates (gate TEXT PRIMARY KEY, next_at REAL NOT NULL) WITHOUT ROWID;
 CREATE TABLE records (
     id           INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -195,31 +195,31 @@ CREATE TABLE requests (
     created_at REAL NOT NULL,
     PRIMARY KEY (owner, key)
 ) WITHOUT ROWID;
-INSERT INTO "requests" VALUES(0,'18f5e37fc21e2def055d33d07e2dbf81','99fc4bd40b905334b7e7bb32','[[[1,2]],[],1798593764.0663939]',1.79859376406639385223e+09);
-INSERT INTO "requests" VALUES(0,'18f5e37fc2c2c0a9a67f56385d54c0ca','a5de2333c9629423f0360cce','[[[2,3]],[],1798593764.0755231]',1.79859376407552313797e+09);
-INSERT INTO "requests" VALUES(0,'18f5e37fc319b374553c5631ce05ff0c','6ff225bdf981ff9d978044db','[[[3,4]],[],1798593764.0810783]',1.79859376408107829092e+09);
-INSERT INTO "requests" VALUES(0,'18f5e37fc38b3996d22efe3e6a847b49','9c355a999ddd7fa523e41580','[[[4,5]],[],1798593764.0885868]',1.7985937640885868073e+09);
-INSERT INTO "requests" VALUES(0,'18f5e37fc57bc6df52325fe803e64d1a','8a5ddb4ef6774042f4081520','[[[5,6]],[],1798593764.1189911]',1.79859376411899113653e+09);
-INSERT INTO "requests" VALUES(0,'18f5e37fc5b357f38d7d16f37da89154','f9fc5d4844fe4430c56dfab1','[[[6,7]],[],1798593764.1225111]',1.7985937641225111485e+09);
-INSERT INTO "requests" VALUES(0,'18f5e37fc5ec5bb4999b8617aa1d5666','2822a74b5fc8a82a93dd5a29','[[[7,8]],[],1798593764.1268394]',1.79859376412683939936e+09);
-INSERT INTO "requests" VALUES(0,'18f5e37fc6276a2012e8d76aaee6a306','07ed33e4ff011c5b6be48c4d','[[[8,9]],[],1798593764.1300862]',1.79859376413008618359e+09);
-INSERT INTO "requests" VALUES(0,'18f5e37fc6beb0d491174408eb3f02d5','20f1718580d7c90b458dfe13','[[[9,10]],[],1798593764.139895]',1.79859376413989496224e+09);
-INSERT INTO "requests" VALUES(0,'18f5e37fc6eec97b64b467d64274c778','4d373f63221baded466997d8','[[[10,11]],[],1798593764.142864]',1.79859376414286398888e+09);
-INSERT INTO "requests" VALUES(0,'18f5e37fc720e8d56ccbfc63145cbcee','68dc8ae5b227f17cb3fe18f3','[[[11,12]],[],1798593764.1462367]',1.79859376414623665808e+09);
+INSERT INTO "requests" VALUES(0,'18f5ead4471520346ba8a48652b3cb8e','99fc4bd40b905334b7e7bb32','[[[1,2]],[],1798601823.6566012]',1.79860182365660119059e+09);
+INSERT INTO "requests" VALUES(0,'18f5ead44827f9e8adc17c42b0f034d2','a5de2333c9629423f0360cce','[[[2,3]],[],1798601823.6727269]',1.79860182367272686959e+09);
+INSERT INTO "requests" VALUES(0,'18f5ead44975c633315964b8f822fb57','6ff225bdf981ff9d978044db','[[[3,4]],[],1798601823.6964142]',1.79860182369641423221e+09);
+INSERT INTO "requests" VALUES(0,'18f5ead44a74f8cebb018e44b97bf702','9c355a999ddd7fa523e41580','[[[4,5]],[],1798601823.7164984]',1.79860182371649837489e+09);
+INSERT INTO "requests" VALUES(0,'18f5ead44edda2f045b1cb593ecd0ca2','8a5ddb4ef6774042f4081520','[[[5,6]],[],1798601823.7818751]',1.79860182378187513346e+09);
+INSERT INTO "requests" VALUES(0,'18f5ead44f4491b5cc5cf5bf8008f665','f9fc5d4844fe4430c56dfab1','[[[6,7]],[],1798601823.79039]',1798601823.79039);
+INSERT INTO "requests" VALUES(0,'18f5ead44fcf6f2ea8f92b5d1dfbd86e','2822a74b5fc8a82a93dd5a29','[[[7,8]],[],1798601823.7982037]',1.79860182379820370676e+09);
+INSERT INTO "requests" VALUES(0,'18f5ead450243e03bf0d80f392f47add','07ed33e4ff011c5b6be48c4d','[[[8,9]],[],1798601823.8038504]',1.79860182380385041239e+09);
+INSERT INTO "requests" VALUES(0,'18f5ead451bb6efdf4b68508ac59c252','20f1718580d7c90b458dfe13','[[[9,10]],[],1798601823.8307555]',1.79860182383075547216e+09);
+INSERT INTO "requests" VALUES(0,'18f5ead4523aa7eb39f77ab71d6131a3','4d373f63221baded466997d8','[[[10,11]],[],1798601823.838312]',1.79860182383831191058e+09);
+INSERT INTO "requests" VALUES(0,'18f5ead45316146823a1f94358733393','68dc8ae5b227f17cb3fe18f3','[[[11,12]],[],1798601823.8606694]',1.79860182386066937447e+09);
 CREATE TABLE schedules (
     name         TEXT PRIMARY KEY,
     timing       TEXT NOT NULL,
     last_tick    REAL NOT NULL,
     last_success REAL
 , owner INTEGER, task TEXT, options TEXT, overlap INTEGER NOT NULL DEFAULT 0, jitter REAL NOT NULL DEFAULT 0, enabled INTEGER NOT NULL DEFAULT 1, next_at REAL, missed_overlap INTEGER NOT NULL DEFAULT 0, missed_late INTEGER NOT NULL DEFAULT 0, missed_refused INTEGER NOT NULL DEFAULT 0, missed_in_a_row INTEGER NOT NULL DEFAULT 0, problem TEXT, payload TEXT) WITHOUT ROWID;
-INSERT INTO "schedules" VALUES('yearly','0 0 1 1 * None',1.79859376308470749849e+09,NULL,NULL,NULL,NULL,0,0.0,1,1798761600.0,0,0,0,0,NULL,NULL);
+INSERT INTO "schedules" VALUES('yearly','0 0 1 1 * None',1.79860182179976677897e+09,NULL,NULL,NULL,NULL,0,0.0,1,1798761600.0,0,0,0,0,NULL,NULL);
 CREATE TABLE shutdowns (
     id      INTEGER PRIMARY KEY AUTOINCREMENT,
     host    TEXT NOT NULL,
     outcome TEXT NOT NULL,
     report  TEXT NOT NULL
 );
-INSERT INTO "shutdowns" VALUES(1,'','clean','{"outcome":"clean","cause":"SIGTERM from pid 25273 (python)","pid":25368,"started_at":1798593763.0965438,"duration":0.0068,"deadline":25.0,"phases":{"drain":0.0049,"cut_off":0.0,"flush":0.0018},"jobs":{"finished":0,"yielded":0,"interrupted":0},"interrupted":[]}');
+INSERT INTO "shutdowns" VALUES(1,'','clean','{"outcome":"clean","cause":"SIGTERM from pid 27019 (python)","pid":27066,"started_at":1798601821.8424158,"duration":0.0182,"deadline":25.0,"phases":{"drain":0.0108,"cut_off":0.0,"flush":0.0063},"jobs":{"finished":0,"yielded":0,"interrupted":0},"interrupted":[]}');
 CREATE TABLE tags (job INTEGER NOT NULL, tag TEXT NOT NULL, PRIMARY KEY (job, tag)) WITHOUT ROWID;
 CREATE TABLE tallies (
     queue     TEXT PRIMARY KEY,

@@ -11,6 +11,7 @@ CREATE TABLE large_values (
     value text NOT NULL,
     PRIMARY KEY (job, field)
 );
+ALTER TABLE large_values ALTER COLUMN value SET STORAGE EXTERNAL;  -- Compressing would hold up a turn.
 INSERT INTO large_values
     SELECT id, field, octet_length(value), value
     FROM jobs, LATERAL (VALUES ('payload', payload), ('saved', saved), ('result', result))
