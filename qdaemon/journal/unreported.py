@@ -12,7 +12,7 @@ from qdaemon.model.notice import NOTICE
 from qdaemon.model.schedule import is_stored
 
 _FAR_OFF = 1e18
-_PATIENCE = 5.0  # Seconds.
+_LONG_TURN = 5.0  # Seconds.
 _FIRST_AND_GATHERED = f"""SELECT {lowest("first_at", "unreported")},
                                  (SELECT coalesce(max(gathered_at), 0) FROM notifiers)"""
 
@@ -52,6 +52,15 @@ def add(db: Database, failed: list[int]) -> None:
         *(db.host, db.now, db.now),
     )
     db.has_unreported = True
+    _put_after_gathering(db)
+
+
+def _put_after_gathering(db: Database) -> None:
+    """If another host has gathered since this turn began, our new rows are for the next notice."""
+    gathered = db.value("SELECT coalesce(max(gathered_at), 0) FROM notifiers")
+    if 0 < gathered - db.now < _LONG_TURN:
+        sql = "UPDATE unreported SET first_at = ? WHERE first_at = ? AND host = ?"
+        db.run(sql, math.nextafter(gathered, math.inf), db.now, db.host)
 
 
 def due_at(db: Database, delay: float, interval: float) -> float:
@@ -75,7 +84,7 @@ def owed(db: Database) -> list[Record]:
     columns = "id, task, schedule, cause, jobs, first_at, last_at, job"
     rows = db.records(f"SELECT {columns} {step} {db.SKIP_LOCKED}", *params)
     # A row that another host is adding to would need a notice of its own, so it is worth a wait.
-    is_patient = 0 <= db.now - gathered < _PATIENCE
+    is_patient = 0 <= db.now - gathered < _LONG_TURN
     return [] if is_patient and len(rows) < len(db.all(f"SELECT id {step}", *params)) else rows
 
 

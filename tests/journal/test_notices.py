@@ -164,10 +164,12 @@ def test_hosts_share_one_notice_also_one_that_sends_none(database_url, tmp_path)
             assert hosts[0].turn()
         (notice,) = hosts[0].notices_after(0)
         assert [group["jobs"] for group in notice["groups"]] == [16]
-        assert hosts[1].notices_after(DELAY + 1) == []
+        sites[1].now += DELAY - 1  # Its turn began before that notice, and ends after it.
+        hosts[1].fail()
+        assert hosts[1].notices_after(2) == []
         hosts[1].fail()
         assert hosts[1].notices_after(DELAY) == []
-        assert counts(hosts[0].notices_after(INTERVAL, refreshed=True)) == [1]
+        assert counts(hosts[0].notices_after(INTERVAL, refreshed=True)) == [2]
     finally:
         for site in sites:
             site.close()
