@@ -53,10 +53,10 @@ def not_repeated(evidence):
         may_leave = kind_of(name) in ("steps", "topples", *FLOWS) or cancelled_at < math.inf
         for run in runs[:-1]:
             life = evidence.lives[run.daemon]
-            doubts = [*_doubts(life, evidence.timing), (cancelled_at - gap, math.inf)]
+            doubts = [*_doubts(evidence, name, run), (cancelled_at - gap, math.inf)]
             if run.ended_at and not any(first <= run.ended_at <= last for first, last in doubts):
                 yield f"{name} ended at {run.ended_at} and ran again, after {life}"
-            elif not (run.ended_at or may_leave or _doubts(life, evidence.timing)):
+            elif not (run.ended_at or may_leave or _doubts(evidence, name, run)):
                 yield f"{name} was cut short for no reason, by {life}"
 
 
@@ -79,7 +79,7 @@ def resumed(evidence):
         for earlier, later in pairwise(run for run in runs if run.steps):
             last, first = earlier.steps[-1], later.steps[0]
             is_saved = ["saved", str(last), ""] in earlier.notes
-            in_doubt = not is_saved and _doubts(evidence.lives[earlier.daemon], evidence.timing)
+            in_doubt = not is_saved and _doubts(evidence, name, earlier)
             if first != last + 1 and not (first == last and in_doubt):
                 yield f"{name} left pid {earlier.daemon} after step {last}, and went on at {first}"
 
@@ -256,12 +256,13 @@ def violations(evidence):
     return [Violation(check.__name__, detail) for check in CHECKS for detail in check(evidence)]
 
 
-def _doubts(life, timing):
-    """The spans of time in which work that was done under this daemon may be done again."""
+def _doubts(evidence, name, run):
+    """The spans of time in which work that was done in this run may be done again."""
+    life, timing = evidence.lives[run.daemon], evidence.timing
     spans = [(first - timing.return_to_commit, last) for first, last in life.lapses]
     if life.status != 0:
         spans.append((life.fatal_fault_at - timing.return_to_commit, math.inf))
-    if life.ended_at >= life.cut_off_at:
+    if life.ended_at >= life.cut_off_at and (life.status or evidence.was_cut_off(name, life)):
         spans.append((life.cut_off_at - timing.last_line_to_return, math.inf))
     return spans
 

@@ -88,6 +88,15 @@ class Evidence:
         notes = (note for run in self.runs.get(name, ()) for note in run.notes)
         return [value for *about, value in notes if about == [verb, subject]]
 
+    def was_cut_off(self, name, life):
+        """Whether this daemon's report owns up to it. One that is too long names only some jobs."""
+        return any(
+            report["jobs"]["interrupted"] > len(named := report["interrupted"])
+            or any(getattr(self.by_id.get(job["id"]), "name", name) == name for job in named)
+            for report in self.reports
+            if report["pid"] == life.pid
+        )
+
     def was_dropped(self, name):
         """Whether its family was cancelled, and nobody had cause to retry it."""
         if not (root := self.roots.get(name)):

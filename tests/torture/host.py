@@ -13,7 +13,7 @@ _SETTINGS = """\
 state_dir = "disk/state"
 socket = "qdaemon.sock"
 python_path = [".."]
-modules = ["tasks", "flows", "mischief"]
+modules = ["tasks", "flows", "mischief", "last_acts"]
 {database}
 lease = {timing.lease}
 http.listen = "127.0.0.1:{port}"

@@ -70,8 +70,8 @@ def key_of(name):
 def job_for(name, chance, script):
     """As the API takes it. The name is always the last argument but one."""
     kind = kind_of(name)
-    outlasts_a_stop = chance.random() < (0.01 if kind == "thread" else 0.06)
-    beats = chance.randint(15, 50) if outlasts_a_stop else chance.choice([0, 0, 0, 1, 2])
+    outlasts_a_stop = chance.random() < {"thread": 0.01, "command": 0.4}.get(kind, 0.05)
+    beats = chance.randint(15, 50) if outlasts_a_stop else chance.choice([0, 0, 0, 1, 2, 5])
     queue = chance.choice(["default", "default", "default", "loop", "loop", "isolated"])
     queue = {"thread": "default", "async": "loop", "process": "isolated"}.get(kind, queue)
     module = "tasks.async_" if queue == "loop" else "tasks."

@@ -29,7 +29,7 @@ from tests.torture.supervisor import Stuck, Supervisor
 from tests.torture.timing import Timing
 
 _LEFT_OUT = shutil.ignore_patterns(
-    *("qdaemon", "*.sock", "notify", "ledger.*", "*.py*", "disk", "image", "servers")
+    *("qdaemon", "*.sock", "notify", "ledger.*", "go-*", "*.py*", "disk", "image", "servers")
 )
 
 

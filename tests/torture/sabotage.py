@@ -35,7 +35,6 @@ _LOST = "kept: .* was acknowledged as"
 _KILLS = "signals" + " kill" * 6
 _TERMS = "signals" + " term" * 6
 _LOAD = "signals" + " freeze" * 12
-_CUTS = "power" + " cut" * 12
 
 SABOTAGES = {
     # Stops and crashes
@@ -137,7 +136,7 @@ SABOTAGES = {
     # The disk
     "drop-sync": Sabotage(
         _LOST,
-        "power cut cut",
+        "power cut_after_answer cut_after_answer",
         "journal/sqlite/__init__.py",
         """
         def transaction(self, *, sync, transaction=SQLite.transaction):
@@ -147,14 +146,17 @@ SABOTAGES = {
         """,
     ),
     "drop-sync-of-checkpoints": Sabotage(
-        "resumed", _CUTS, "engine/mailbox.py", _skip_sync_of("checkpoint")
+        "resumed",
+        "power" + " cut_after_checkpoint" * 3,
+        "engine/mailbox.py",
+        _skip_sync_of("checkpoint"),
     ),
     "drop-sync-of-steps": Sabotage(
-        "replayed", _CUTS + " cut" * 18, "engine/mailbox.py", _skip_sync_of("step")
+        "replayed", "power" + " cut_after_step" * 3, "engine/mailbox.py", _skip_sync_of("step")
     ),
     "drop-sync-of-claims": Sabotage(
         "started_once",
-        _CUTS + " cut" * 18,
+        "power" + " cut_after_only_start" * 4,
         "journal/sqlite/__init__.py",
         "SQLite.unsynced = lambda self: False",
     ),

@@ -20,7 +20,8 @@ from tests.torture.timing import LINGER
 
 SHORT_RUNS = {
     "signals": "term_while_lingering lose_worker damage_job full_disk avalanche lose_thread",
-    "power": "cut failed_syncs failed_writes_and_cut",
+    "power": "cut cut_after_answer cut_after_only_start cut_after_checkpoint cut_after_step"
+    " failed_syncs failed_writes_and_cut",
     "postgres": "cut_off freeze_host kill_server lose_host failover",
 }
 _ALSO_COUNTED = ("over TCP", "by the shortcut", "handler")

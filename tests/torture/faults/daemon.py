@@ -10,6 +10,7 @@ from tests.torture.supervisor import Stuck
 from tests.torture.timing import DEADLINE
 
 _DEPENDENTS = 150
+_BEATS_TO_OUTLAST_AN_UPGRADE = 200
 _ASK_AGAIN_AFTER = 10  # Seconds.
 
 
@@ -110,6 +111,7 @@ class DaemonFaults:
 
     def term_while_lingering(self):
         """The successor is to pass the stop on, and may be killed before it can."""
+        self._submit("thread", "tasks.work", _BEATS_TO_OUTLAST_AN_UPGRADE)
         self.upgrade()
         main = self._host.main
         self._supervisor.wait_until(lambda: main.ready or not main.alive, "READY=1")

@@ -45,7 +45,8 @@ class FullDiskFaults(DaemonFaults):
 
 class PowerFaults(DaemonFaults):
     CUTS = (
-        *("cut",) * 4,
+        *("cut",) * 3,
+        *("cut_after_answer", "cut_after_only_start", "cut_after_checkpoint", "cut_after_step"),
         *("cut_in_drain", "cut_after_stop", "cut_in_start", "cut_in_upgrade", "cut_after_kill"),
         *("failed_writes_and_cut", "failed_syncs_and_cut"),
     )
@@ -59,6 +60,20 @@ class PowerFaults(DaemonFaults):
         self._store.cut_power()
         self._supervisor.poll_until(self._store.restore_power, "the last processes to end")
         self.effects["power cuts"] += 1
+
+    def cut_after_answer(self):
+        client, name = self._host.connect(), f"thread-{next(self._numbers)}"
+        self._acknowledged[name] = client.submit("tasks.work", [name, 0]).id
+        self.cut()
+
+    def cut_after_only_start(self):
+        self._cut_after("once", "last_acts.start")
+
+    def cut_after_checkpoint(self):
+        self._cut_after("steps", "last_acts.checkpoint")
+
+    def cut_after_step(self):
+        self._cut_after("flow", "last_acts.step")
 
     def cut_in_drain(self):
         self._begin_stop()
@@ -105,6 +120,15 @@ class PowerFaults(DaemonFaults):
     def failed_syncs_and_cut(self):
         with self._failing(_SYNCS, one_in=self._chance.choice([1, 2])):
             self._supervisor.kill_all()
+        self.cut()
+
+    def _cut_after(self, kind, task):
+        """At a random moment, somebody else's sync would most often hide a missing one."""
+        main, go = self._host.main, self._host.home / f"go-{next(self._numbers)}"
+        self._submit("thread", "last_acts.wait_for", str(go))
+        self._submit(kind, task, main.pid)
+        go.touch()
+        self._await_end(main)
         self.cut()
 
     def _restart(self):
