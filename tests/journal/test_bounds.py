@@ -21,7 +21,7 @@ from tests.journal.node import Site, new_job
 from tests.journal.parent import Parent
 
 ROWS = 10
-SMALL, LARGE = 60, 240
+SMALL, LARGE = 40, 120
 SHAPES = []
 
 
@@ -133,7 +133,7 @@ def passing_by_results_that_are_needed(node, n):
 @shape
 def large_values(node, n):
     """Here it is the size that grows, and not the number."""
-    value = text(n * 64)
+    value = text(n * 128)
     jobs = [NewJob("t", f"[[{value}],{{}}]", {})] * 40
     yield
     store_batch(node, jobs)
