@@ -45,6 +45,7 @@ def installed(name: str) -> Supervisor:
         service = Service(unit, _texts(loaded.files))
         for key, value in loaded.settings.items():
             service.assign(key, value)
+        service.assign("WatchdogSec", "")  # The NotifyAccess that is shown already allows for it.
         return _supervisor(unit, service, is_stale=loaded.is_stale)
     if files := unit_files.files_of(unit):
         return _supervisor(unit, Service(unit, _texts(files)))
