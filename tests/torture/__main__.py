@@ -3,6 +3,7 @@ import os
 import random
 import sys
 import tempfile
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -30,8 +31,10 @@ def main():
     parts = _sabotaged(given) if given.sabotage else _sound(given)
     if os.geteuid() and any(part.kind != "signals" for part in parts):
         return "Only --kind signals can run without root"
+    began = time.monotonic()
     with ThreadPoolExecutor(given.jobs) as threads:
         found = list(threads.map(run, parts))
+    print(f"the run took {(time.monotonic() - began) / 60:.1f} minutes")
     if given.sabotage:
         return 0 if all(map(_sign_of_sabotage, parts, found)) else 1
     return _report(found)

@@ -117,10 +117,15 @@ def _latest(evidence):
 def _count(run, evidence):
     lives, runs, jobs = evidence.lives.values(), evidence.runs.values(), evidence.jobs
     bounces = [id for name, id in evidence.acknowledged.items() if kind_of(name) == "bounce"]
-    passed_on = Counter(what for life in lives for _, what in life.history if "from pid" in what)
+    passed_on = [
+        what
+        for life in lives
+        for _, what in life.history
+        if "from pid" in what and not what.endswith(f" {life.pid}")
+    ]
     return {
         "daemons": Counter(f"exited {life.status}" for life in lives),
-        "lingering daemons": Counter(what.partition(" from")[0] for what in passed_on.elements()),
+        "lingering daemons": Counter(what.partition(" from")[0] for what in passed_on),
         "leases": Counter("lapsed" for life in lives for _ in life.lapses),
         "reports": Counter(report["outcome"] for report in evidence.reports),
         "submissions": {

@@ -156,7 +156,7 @@ SABOTAGES = {
     ),
     "drop-sync-of-claims": Sabotage(
         "started_once",
-        "power" + " cut_after_only_start" * 4,
+        "power" + " cut_after_only_start" * 8,
         "journal/sqlite/__init__.py",
         "SQLite.unsynced = lambda self: False",
     ),

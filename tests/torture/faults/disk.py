@@ -127,6 +127,7 @@ class PowerFaults(DaemonFaults):
         main, go = self._host.main, self._host.home / f"go-{next(self._numbers)}"
         self._submit("thread", "last_acts.wait_for", str(go))
         self._submit(kind, task, main.pid)
+        self._pause(0.6, 0.9)  # By then the producers have eased off.
         go.touch()
         self._await_end(main)
         self.cut()
