@@ -63,6 +63,12 @@ def start(pool, function, **options):
     return made
 
 
+def with_short_timeout(pool, function):
+    """Its ending. A job whose timeout passes before the loop gets to it is given back unstarted."""
+    endings = (pool.run(job(function, timeout=0.01)).ending for _ in range(100))
+    return next(ending for ending in endings if ending.kind != "returned")
+
+
 def result(outcome):
     assert outcome.state == "succeeded", outcome.ending.problem
     return json.loads(outcome.ending.result or "null")
@@ -102,7 +108,7 @@ def test_ten_thousand_jobs_run_at_once_on_one_loop(pool):
 
 def test_a_timeout_or_a_cancel_reaches_only_its_own_job(pool):
     bystander, cancelled = start(pool, forever), start(pool, forever)
-    assert pool.run(job(forever, timeout=0.01)).ending.problem.code == "timeout"
+    assert with_short_timeout(pool, forever).problem.code == "timeout"
     pool.follow(SharedState(cancelled=[cancelled.id]))
     assert [(each.claim, each.state) for each in pool.outcomes(1)] == [(cancelled, "cancelled")]
     assert list(pool.held) == [bystander.id]
@@ -116,7 +122,7 @@ def test_a_job_that_swallows_its_cancel_gets_another_and_has_not_succeeded(pool)
             except asyncio.CancelledError:
                 continue
 
-    assert pool.run(job(stubborn, timeout=0.01)).ending.problem.code == "timeout"
+    assert with_short_timeout(pool, stubborn).problem.code == "timeout"
 
 
 def test_a_stop_lets_jobs_finish_wakes_sleepers_and_cancels_the_rest_at_the_cut_off(pool):
@@ -391,7 +397,7 @@ def test_a_job_hook_sees_a_timeout_cleans_up_in_peace_and_cannot_hide_it(pool):
             await asyncio.sleep(0.001)
             seen.append(type(error))
 
-    assert pool.run(job(forever, timeout=0.05)).ending.problem.code == "timeout"
+    assert with_short_timeout(pool, forever).problem.code == "timeout"
     assert seen == [qdaemon.Interrupted]
 
 
@@ -421,7 +427,7 @@ def test_a_worker_hook_that_hangs_yields_to_a_timeout_and_to_the_stop(pool):
         await forever()
         yield
 
-    assert pool.run(job(the_loop, timeout=0.05)).ending.problem.code == "timeout"
+    assert with_short_timeout(pool, the_loop).problem.code == "timeout"
 
 
 # Jobs that need a thread
