@@ -81,8 +81,7 @@ def postgres():
     """One cluster for the whole run. A test that stops it must start it again."""
     if not find_programs():
         pytest.skip("needs Debian's postgresql package")
-    # No test cuts the power, and a stop would sync the files of hundreds of databases.
-    # Autovacuum would start a process for each of them every minute.
+    # No test cuts its power, and autovacuum would start a process for each database every minute.
     cluster = Cluster(fsync="off", autovacuum_naptime="1d")
     cluster.start = leftovers.allowed()(cluster.start)
     with cluster:
@@ -91,7 +90,7 @@ def postgres():
 
 @pytest.fixture
 def database_url(postgres):
-    return postgres.new_database()
+    return postgres.scratch_database()
 
 
 @pytest.fixture

@@ -113,8 +113,17 @@ class Cluster:
         self.sql(f"CREATE DATABASE {name} {options}")
         return self.url(name)
 
-    def sql(self, statement):
-        self._run("psql", "--no-psqlrc", "--command", statement, self.url())
+    def scratch_database(self):
+        """An empty one in place of the last, which is dropped before it has reached the disk."""
+        self.sql("DROP DATABASE IF EXISTS scratch WITH (FORCE)", "CREATE DATABASE scratch")
+        return self.url("scratch")
+
+    def sql(self, *statements):
+        import psycopg  # Here, so that tests of SQLite need not have it.
+
+        with psycopg.connect(self.url(), autocommit=True) as connection:
+            for statement in statements:
+                connection.execute(statement)
 
     def _is_ready(self):
         probe = [self.programs / "pg_isready", "--quiet", "--dbname", self.url()]

@@ -324,9 +324,10 @@ def costs(tmp_path, monkeypatch, request):
     def measure(shape, kind, rows=ROWS):
         monkeypatch.setattr(steps, "ROWS", rows)
         monkeypatch.setattr(steps, "SECONDS", math.inf)
+        cluster = request.getfixturevalue("postgres") if kind == "postgres" else None
         for n in (SMALL, LARGE):
             (home := tmp_path / f"{rows}-{n}").mkdir()
-            url = request.getfixturevalue("postgres").new_database() if kind == "postgres" else None
+            url = cluster.scratch_database() if cluster else None
             with closing(Site(home, url)) as site:
                 work = shape(node := site.join(), n)
                 measured = Costs(next(work) or node)
