@@ -139,7 +139,7 @@ def call_task(run: RunState) -> Any:
     claim = run.claim
     if (task := registry.get(claim.task)) is None:
         raise Fail(f"the queue {claim.queue} does not import the task {claim.task}")
-    args, kwargs = payloads.parse(claim.payload)
+    args, kwargs = payloads.parse(claim.payload, claim.queue)
     if claim.options.typed:
         args, kwargs = _typed_arguments(claim, args, kwargs)
     return task.function(*args, **kwargs)
