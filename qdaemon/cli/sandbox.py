@@ -28,7 +28,7 @@ def findings(settings: Settings, unit: str, sandbox: Sandbox, *, static: bool) -
             continue
         if (top := _nearest(path, sandbox.hidden)) and not _nearest(path, sandbox.shown):
             setting = sandbox.hidden[top]
-            if how == "mention" and setting == "PrivateTmp":  # A scratch file, most likely.
+            if how == "mention" and setting != "ProtectHome":  # A scratch file, most likely.
                 continue
             level: Level = "warning" if how == "mention" else "error"
             lifted = "read-only" if setting == "ProtectHome" and how != "write" else "no"
@@ -49,6 +49,8 @@ def _uses(settings: Settings) -> Iterator[_Use]:
     yield _Use("metrics.textfile", os.path.dirname(settings.metrics.textfile or ""), "write")
     yield _Use("http.tls_certificate", settings.http.tls_certificate)
     yield _Use("http.tls_key", settings.http.tls_key)
+    for key in ("smtp_password_file", "webhook_file", "ca_file"):
+        yield _Use(f"notify.{key}", getattr(settings.notify, key))
     yield from (_Use("python_path", path) for path in settings.python_path)
     yield from (_Use(f"queues.{name}.python", q.python) for name, q in settings.queues.items())
     for name, command in settings.commands.items():

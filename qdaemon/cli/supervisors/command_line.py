@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from qdaemon.cli.supervisors.model import Finding
+from qdaemon.cli.supervisors.model import Finding, Level
 
 _SHELL = re.compile("(a|ba|da|z)?sh")
 # These start the next program as their child, and pass signals on.
@@ -15,6 +15,13 @@ _STAYS = re.compile("tini(-static)?|(dumb-|docker-)?init|catatonit|uvx?|timeout|
 _EXECS = re.compile(
     r"env|nice|ionice|nohup|taskset|stdbuf|setpriv|gosu|su-exec|poetry|pipenv|python[\d.]*t?"
 )
+# These stay too, but the daemon cannot drain under them.
+_OBSTACLES: dict[str, tuple[Level, str]] = {
+    "flock": ("error", "flock will not pass SIGTERM on"),
+    "runuser": ("error", "runuser kills the daemon two seconds after SIGTERM"),
+    "su": ("warning", "su, unless it is BusyBox's, kills the daemon two seconds after SIGTERM"),
+}
+_NO_FORK = re.compile(r"--no-fork|-[a-z]*F[a-z]*")
 _OPERATORS = set("();<>|&\n")
 
 
@@ -24,20 +31,29 @@ class Start(NamedTuple):
     script: str | None = None  # That of a shell which stays, and swallows signals.
     parent: str | None = None  # A program that stays, with the daemon as its child.
     unknown: str | None = None  # A program that may do either.
+    obstacle: str | None = None  # A program that stays, and allows no drain.
 
 
 def examine(argv: Sequence[str]) -> Start:
     start = Start()
     for position, word in enumerate(argv):
         program = os.path.basename(word)
-        if program == "qdaemon" or (position == 0 and program == "run"):
+        rest = argv[position + 1 :]
+        if position == 0 and program in ("qdaemon", "run"):
             break
-        if _SHELL.fullmatch(program) and (script := _script_in(argv[position + 1 :])) is not None:
+        if program == "qdaemon" and "run" in rest[:1]:  # Otherwise it may be the user's name.
+            break
+        if _SHELL.fullmatch(program) and (script := _script_in(rest)) is not None:
             if (last := _what_it_turns_into(program, script)) is None:
                 return start._replace(script=script)
-            inner = examine(last)
-            return Start(inner.script, start.parent or inner.parent, start.unknown or inner.unknown)
-        if _STAYS.fullmatch(program):
+            return Start(
+                *(outer or inner for outer, inner in zip(start, examine(last), strict=True))
+            )
+        if program == "flock" and any(map(_NO_FORK.fullmatch, rest)):
+            continue
+        if program in _OBSTACLES:
+            start = start._replace(obstacle=start.obstacle or program)
+        elif _STAYS.fullmatch(program):
             start = start._replace(parent=start.parent or program)
         elif program.endswith(".sh") or (position == 0 and not _EXECS.fullmatch(program)):
             start = start._replace(unknown=word)
@@ -48,6 +64,12 @@ def shell_finding(script: str, where: str, fix: str) -> Finding:
     problem = f"a shell runs {script!r}, and will not pass SIGTERM on: no job is drained"
     fix += ', or end the script with "exec qdaemon run"'
     return Finding("error", "shell_form", where, problem, fix)
+
+
+def obstacle_finding(program: str, where: str) -> Finding:
+    level, problem = _OBSTACLES[program]
+    fix = "take it out: the daemon locks its own state, and User=, USER or setpriv can set its user"
+    return Finding(level, "no_drain", where, f"{problem}, so its jobs are not drained", fix)
 
 
 def _script_in(arguments: Sequence[str]) -> str | None:

@@ -39,6 +39,8 @@ class Launch:
         if script := self.start.script:
             fix = 'use the exec form, ["qdaemon", "run"] in double quotes'
             found.append(command_line.shell_finding(script, where, fix))
+        if obstacle := self.start.obstacle:
+            found.append(command_line.obstacle_finding(obstacle, where))
         return found
 
 

@@ -70,7 +70,8 @@ def _texts(files: list[Path]) -> list[str]:
 
 
 def _supervisor(name: str, service: Service, *, is_stale: bool = False) -> Supervisor:
-    start = command_line.examine(next(service.commands("ExecStart"), []))
+    argv = next(service.commands("ExecStart"), [])
+    start = command_line.examine(argv)
     access, waits_for_ready = service.get("NotifyAccess"), "notify" in service.get("Type")
     # Either of the first two turns NotifyAccess=none into main.
     hears_main = waits_for_ready or seconds_in(service.get("WatchdogSec")) or access in _LISTENING
@@ -80,6 +81,11 @@ def _supervisor(name: str, service: Service, *, is_stale: bool = False) -> Super
     if start.script:
         fix = "make qdaemon itself the ExecStart=, with WorkingDirectory= in place of any cd"
         findings.append(command_line.shell_finding(start.script, name, fix))
+    elif start.obstacle:
+        findings.append(command_line.obstacle_finding(start.obstacle, name))
+    elif argv and not start.unknown and (kind := service.get("Type")) in ("forking", "oneshot"):
+        problem = f"Type={kind} waits for the command to exit, and the daemon stays in front"
+        findings.append(Finding("error", "never_started", name, problem, "set Type=notify"))
     elif start.parent and waits_for_ready and not is_heard:
         problem = f"{start.parent} stays the main process, so systemd never hears from the daemon"
         fix = "make qdaemon itself the ExecStart=, by its full path"
@@ -142,6 +148,9 @@ def _stop_commands(name: str, service: Service) -> Iterator[Finding]:
 def _sandbox(service: Service) -> Sandbox:
     hidden: dict[str, str] = {}
     read_only: dict[str, str] = {}
+    if is_dynamic := service.is_on("DynamicUser"):  # It implies a sandbox, whatever else is set.
+        hidden |= dict.fromkeys(_TEMPORARY, "DynamicUser")
+        read_only["/"] = "DynamicUser"
     if service.is_on("ProtectHome") or service.get("ProtectHome") == "tmpfs":
         hidden |= dict.fromkeys(_HOMES, "ProtectHome")
     elif service.get("ProtectHome") == "read-only":
@@ -158,7 +167,7 @@ def _sandbox(service: Service) -> Sandbox:
         shown = [path for path in shown if not path.startswith(_HOMES)]
     made = [f"{top}/{each}" for key, top in _MADE_UNDER.items() for each in _paths(service, key)]
     writable = [*_paths(service, "ReadWritePaths"), *bound, *made, "/dev"]
-    writable += _TEMPORARY if service.is_on("PrivateTmp") else ()
+    writable += _TEMPORARY if is_dynamic or service.is_on("PrivateTmp") else ()
     return Sandbox(hidden, tuple(shown), read_only, tuple(writable))
 
 
