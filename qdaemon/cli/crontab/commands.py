@@ -21,7 +21,7 @@ _GUARDED = re.compile(rf"({_TEST}(?:&&\s*{_TEST})*)&&\s*({_CHAIN}|{_BLOCK})")
 
 # What a command does that will go differently here.
 _CAUTIONS = {
-    r"^(test|\[|command -v) (?:(?!\|\|).)*&&(?!.*\|\|)": (
+    r"^(test|\[\[?|command -v) (?:(?!\|\|).)*&&(?!.*\|\|)": (
         "whenever its opening test is false, the command exits 1, and that counts as a failure"
     ),
     r"/run/systemd/system": "it may do nothing under systemd, where its package has a timer",
@@ -33,6 +33,10 @@ _CAUTIONS = {
     ),
     r"(?<![\w./])/(home|root)(?![\w.-])": (
         "the sandbox of qdaemon's units hides /home and /root, unless you change ProtectHome="
+    ),
+    r"(?<![^\s=>])~(?![^\s/])|\$\{?HOME\b": (
+        "~ and $HOME are now the home of the daemon's user; under qdaemon.service, "
+        "that is where the journal is"
     ),
     r""">\s*["']?/(?!dev/|(var/)?tmp/)""": (
         "the sandbox of qdaemon's units may not let it write its file; see ReadWritePaths="

@@ -19,6 +19,7 @@ _HEADING = """\
 # that it missed while it was down. It mails a job's output only if the job fails: to the schedule's
 # mail_to, or else to the one under [notify].
 """
+_SECRET = re.compile(r"(?i)(PASS(WORD|WD|PHRASE)?|_PWD|SECRET|TOKEN|_KEY)$")
 _WITH_INPUT = ["/bin/sh", "-c", 'printf %s "$2" | "$0" -c "$1"']  # Then shell, command and input.
 
 
@@ -74,6 +75,8 @@ class Translation:
             yield "all mail has one sender: set mail_from under [notify] in the settings"
         if name == "CRON_TZ":
             yield "the jobs below go by this time zone, which Debian's cron ignores"
+        if _SECRET.search(name) and value:
+            yield "every user can read the packaged settings; move a secret to an EnvironmentFile="
         if re.search(r"\$[\w{(]|^~|:~", value):
             yield "as in cron, this value is taken as it stands: no $ or ~ is expanded"
         if re.search(r"\s#", line.text) and not line.text.endswith(('"', "'")):
