@@ -375,3 +375,23 @@ tests:
             exp_annotations:
               summary: bad cannot deliver its notices of failures.
               description: Its log says why, and `qdaemon check --notify` sends a trial.
+
+  - name: a notice whose tries are now hours apart
+    interval: 5m
+    input_series:
+      - series: qdaemon_task_runs_total{job="qdaemon", instance="bad", task="(notice)", outcome="retried"}
+        values: 0 5 9x60
+      - series: qdaemon_jobs{job="qdaemon", instance="bad", queue="(notices)", state="queued"}
+        values: 0 1x61
+      - series: qdaemon_task_runs_total{job="qdaemon", instance="mended", task="(notice)", outcome="retried"}
+        values: 0 5 9x60
+      - series: qdaemon_jobs{job="qdaemon", instance="mended", queue="(notices)", state="queued"}
+        values: 0 1 1 0x44 1x14
+    alert_rule_test:
+      - alertname: QdaemonNoticesFailing
+        eval_time: 4h
+        exp_alerts:
+          - exp_labels: {severity: warning, job: qdaemon, instance: bad, task: (notice)}
+            exp_annotations:
+              summary: bad cannot deliver its notices of failures.
+              description: Its log says why, and `qdaemon check --notify` sends a trial.

@@ -160,11 +160,17 @@ groups:
           summary: "{{ $value | humanizePercentage }} of the jobs of {{ $labels.task }} on {{ $labels.instance }} fail."
           description: "`qdaemon jobs --state failed` lists them."
 
+      # The tries soon come hours apart, so a notice that is still queued keeps this firing.
       - alert: QdaemonNoticesFailing
         expr: |
           sum without (outcome) (increase(
             qdaemon_task_runs_total{job="qdaemon", task="(notice)", outcome=~"retried|failed"}[1h]
           )) > 3
+          or sum without (outcome) (increase(
+            qdaemon_task_runs_total{job="qdaemon", task="(notice)", outcome=~"retried|failed"}[1d]
+          )) > 3
+            and ignoring (task, schedule, queue, state)
+            min_over_time(qdaemon_jobs{queue="(notices)", state="queued"}[15m]) > 0
         labels:
           severity: warning
         annotations:
