@@ -100,14 +100,15 @@ def check(
             for each in found
         ]
         report = _examine(settings, budgets or [Budget(settings.shutdown, None)], static)
-        report.findings.extend(notices.trial(settings) if notify else ())
+        undelivered = list(notices.trial(settings)) if notify else []
+        report.findings.extend(undelivered)
     except Misconfigured as error:
         _explain(error, as_json)
         _leave(error.status)
     if as_json:
         print_json(_as_json(report))
     else:
-        display.show(*_as_text(report))
+        display.show(*_as_text(report, sent_trial=notify and not undelivered))
     _leave(exits.FAILED if report.count("error") else 0)
 
 
@@ -213,7 +214,7 @@ def _as_json(report: _Report) -> Json:
     }
 
 
-def _as_text(report: _Report) -> Iterator[RenderableType | None]:
+def _as_text(report: _Report, *, sent_trial: bool) -> Iterator[RenderableType | None]:
     settings = report.settings
     queues = (f"{name} ({counted(q.workers, 'worker')})" for name, q in settings.queues.items())
     yield display.facts(
@@ -230,6 +231,8 @@ def _as_text(report: _Report) -> Iterator[RenderableType | None]:
     )
     yield display.table(["SCHEDULE", "TASK~", "CRON", "NEXT RUNS"], _schedule_rows(report))
     yield from map(_budget_table, report.budgets)
+    if sent_trial:
+        yield f"A trial notice was sent to {_some_of(notices.recipients(settings))}."
     yield from map(_finding, report.findings)
     errors, warnings = report.count("error"), report.count("warning")
     yield (

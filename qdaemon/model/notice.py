@@ -38,3 +38,4 @@ class Contents(TypedDict):
     id: str  # The same at each try, so that a receiver can tell a repeat.
     jobs: int  # In all, also of the groups that are not listed.
     groups: list[Group]
+    settings: NotRequired[str]  # Their file. On a host with several daemons, it says which this is.

@@ -37,6 +37,7 @@ def test_a_notice_goes_out_past_busy_and_paused_queues_and_keeps_secrets(daemon)
         (mail,), (post,) = server.mails, hook.posts
         assert mail["Subject"].endswith("extra.sign_in failed: ValueError: [redacted] is wrong")
         assert "in sign_in" in mail.text and "    trying [redacted]\n" in mail.text
+        assert f"--config {daemon.home / 'qdaemon.toml'}" in mail.text
         assert post["groups"][0]["output"] == "trying [redacted]\n"
         assert "hunter2" not in mail.text + json.dumps(post)
 
@@ -45,6 +46,7 @@ def test_a_notice_goes_out_past_busy_and_paused_queues_and_keeps_secrets(daemon)
         checked = daemon.cli("check", "--notify")
         assert checked.returncode == 0, checked.stdout + checked.stderr
         assert server.mails[1]["Subject"].endswith("a trial notice") and len(hook.posts) == 2
+        assert "A trial notice was sent to ops@example.org, webhook." in checked.stdout
 
 
 def test_a_notice_outlasts_a_silent_server_a_stop_a_kill_and_a_refusal(daemon):

@@ -1,5 +1,6 @@
 """A notice as a person reads it. Nothing that a job wrote can act on a header or a terminal."""
 
+import shlex
 import socket
 from collections.abc import Iterator
 from datetime import datetime
@@ -35,6 +36,9 @@ def body(notice: Contents) -> str:
         "`qdaemon show ID` and `qdaemon logs ID` say more of a job, "
         "and `qdaemon retry ID` runs it again."
     )
+    if "settings" in notice:
+        option = printable(f"--config {shlex.quote(notice['settings'])}")
+        parts[-1] += f"\nTo reach this daemon and no other, add {option}"
     return "\n\n".join(parts) + "\n"
 
 

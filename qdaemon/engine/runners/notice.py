@@ -1,6 +1,7 @@
 """Runs a job that is a notice."""
 
 import json
+import os
 import threading
 from concurrent import futures
 
@@ -18,8 +19,10 @@ class NoticeRunner(Runner):
     def start(self, run: Run) -> None:
         """Another thread talks to the server, so that a silent one cannot hold up a stop."""
         _, notice = json.loads(run.claim.payload)
-        notify, over = run.catalog.settings.notify, threading.Event()
-        sending = threads.in_background("notice", lambda: deliver(notice, notify))
+        settings, over = run.catalog.settings, threading.Event()
+        if settings.path:
+            notice["settings"] = os.path.abspath(settings.path)
+        sending = threads.in_background("notice", lambda: deliver(notice, settings.notify))
         sending.add_done_callback(lambda _: over.set())
         with run.on_stop(lambda _: over.set()):
             over.wait()
