@@ -25,7 +25,11 @@ def cancel(db: Database, jobs: list[int], why: Problem = CANCELLED) -> Acted:
     states = db.all(sql, step)
     ended = endings.end(db, "cancelled", {job: why for job, its in states if its == "queued"})
     if running := [job for job, state in states if state == "running"]:
-        db.run(f"UPDATE jobs SET cancel = 1 WHERE id {db.IN_LIST}", running)
+        db.run(  # A child keeps the reason, by which a retry knows what its parent's end did.
+            f"""UPDATE jobs SET cancel = 1, error = CASE WHEN parent IS NULL THEN error ELSE ? END
+                WHERE id {db.IN_LIST} AND cancel = 0""",
+            *(endings.problem_json(why), running),
+        )
     return Acted(sorted(ended + running), rest)
 
 

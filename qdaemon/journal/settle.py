@@ -22,6 +22,7 @@ from qdaemon.model.waiting import place
 
 KEPT_ATTEMPTS = 100
 
+_ANY_CANCEL = '{"code":"cancelled"%'
 _HISTORY_NAMES = {"gave_up": "failed", "orphaned": "crashed"}
 
 
@@ -93,16 +94,16 @@ def _settle_successes(db: Database, node: int, successes: list[Outcome]) -> list
 def _settle_others(db: Database, node: int, outcomes: list[Outcome]) -> list[int]:
     """Record runs that did not succeed. Return the jobs that have ended with them."""
     held = {
-        (job, number): cancel
-        for job, number, cancel in db.all(
-            f"""SELECT id, claim, cancel FROM jobs
+        (job, number): flags
+        for job, number, *flags in db.all(
+            f"""SELECT id, claim, cancel, parent IS NOT NULL AND error LIKE ? FROM jobs
                 WHERE id {db.IN_LIST} AND node = ? AND state || '' = 'running'
                 ORDER BY id {db.FOR_UPDATE}""",
-            *([outcome.claim.id for outcome in outcomes], node),
+            *(_ANY_CANCEL, [outcome.claim.id for outcome in outcomes], node),
         )
     }
     current = [each for each in outcomes if (each.claim.id, each.claim.number) in held]
-    rows = [_row(db, each, held[each.claim.id, each.claim.number]) for each in current]
+    rows = [_row(db, each, *held[each.claim.id, each.claim.number]) for each in current]
     db.bulk(
         """UPDATE jobs SET
                state = given.state, waiting = given.waiting, finished_at = given.ended, cancel = 0,
@@ -135,7 +136,7 @@ def _settle_others(db: Database, node: int, outcomes: list[Outcome]) -> list[int
     return jobs
 
 
-def _row(db: Database, outcome: Outcome, cancel: bool) -> Row:
+def _row(db: Database, outcome: Outcome, cancel: bool, has_reason: bool) -> Row:
     claim, kind, problem = outcome.claim, outcome.ending.kind, outcome.ending.problem
     state, retry_in, waiting = outcome.state, outcome.retry_in, None
     if cancel and state == "queued":
@@ -150,9 +151,11 @@ def _row(db: Database, outcome: Outcome, cancel: bool) -> Row:
             is_limited=bool(claim.gate),
             has_failed=True,
         )
+    # `actions.cancel` has stored why, which the run was never told.
+    error = None if cancel and has_reason and state == "cancelled" else problem
     return (
         *(claim.id, state, waiting, None if state == "queued" else db.now),
-        *(None if retry_in is None else db.now + retry_in, endings.problem_json(problem)),
+        *(None if retry_in is None else db.now + retry_in, endings.problem_json(error)),
         int(kind != "returned"),
         int(kind in ("yielded", "interrupted", "orphaned", "parked")),
         int(kind in ("failed", "gave_up")),

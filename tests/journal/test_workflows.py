@@ -214,6 +214,26 @@ def test_retry_undoes_a_cancel_below_a_child_that_is_not_retried(node, parent, c
     assert states(node, [failed, cancelled]) == ["failed", "queued"]
 
 
+@pytest.mark.parametrize("ending", ["cancelled", "returned", "interrupted", "crashed"])
+@pytest.mark.parametrize("child_succeeds", [False, True])
+def test_retry_undoes_the_cancel_of_a_grandchild_that_was_running(
+    node, parent, child_succeeds, ending
+):
+    parent.spawn(1)
+    (child,) = node.claim()
+    ids = Parent(node, child).spawn(2)
+    with_the_parent, on_request = node.claim()
+    if child_succeeds:
+        node.end(child)
+    node.do("cancel", [on_request.id])
+    node.end(parent.claim, "gave_up")
+    node.end(with_the_parent, ending)
+    node.end(on_request, ending)
+    assert states(node, ids) == ["cancelled", "cancelled"]
+    node.do("retry", [parent.id])
+    assert states(node, ids) == ["queued", "cancelled"]
+
+
 def test_parks_do_not_lengthen_the_backoff_of_a_retry(site, node, parent):
     for name in "abcde":
         parent.park("delay", name, seconds=1)
