@@ -28,6 +28,8 @@ MOST_LINGERING = 8
 
 _VARIABLE = "QDAEMON_UPGRADE"
 _CHANNEL_FD, _LOCK_FD, _FIRST_LISTENER_FD = 3, 4, 5
+# It waits until it is guarded. Its directory may be that of a release which has been deleted.
+_LAUNCH = f'read -r _ <&{_CHANNEL_FD} || exit; cd "$0" || cd /; exec "$@"'
 _JOURNAL_TIMEOUT = 2.0
 _CONTAINER_INITS = ("(tini)", "(docker-init)", "(dumb-init)", "(catatonit)")
 
@@ -120,8 +122,7 @@ class Successor:
         env.pop("WATCHDOG_PID", None)  # Without it, the watchdog is whoever is the main process.
         fds = [channel, service.state_lock, *(each.socket.fileno() for each in service.listeners)]
         self._group = children.spawn(
-            # The directory may be that of a release which has since been deleted.
-            ["/bin/sh", "-c", 'cd "$0" || cd /; exec "$@"', launch.cwd, *launch.argv],
+            ["/bin/sh", "-c", _LAUNCH, launch.cwd, *launch.argv],
             {**env, _VARIABLE: "1"},
             dict(enumerate(fds, _CHANNEL_FD)),
         )
@@ -129,6 +130,7 @@ class Successor:
         children.watch_group(self._group)
         if self._abandoned:
             self.abandon()  # The stop came before there was anything to kill.
+        self._channel.send("guarded")  # For the shell, which takes this line and no more.
 
 
 class Predecessor:

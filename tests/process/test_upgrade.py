@@ -11,7 +11,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.harness import UnixHTTP, free_port, is_alive, wait_for, waiting_for
+from tests.harness import ROOT, UnixHTTP, free_port, is_alive, wait_for, waiting_for
 from tests.process.locks import journal_locked
 from tests.process.releases import deploy, use_releases
 
@@ -338,3 +338,24 @@ def test_crash_of_the_new_process_needs_only_a_restart_while_the_old_one_lingers
     daemon.open_gate()
     assert job.result(30) == old.pid
     assert daemon.ledger == ["start a", "end a"]
+
+
+def test_crash_before_the_guard_knows_of_the_new_process_needs_only_a_restart(daemon):
+    daemon.add_module("""
+        import os
+        from qdaemon.system import children
+
+        @qdaemon.task
+        def die_at_the_next_spawn():
+            children.watch_group = lambda group: os.kill(os.getpid(), 9)
+    """)
+    # Whatever gets as far as Python in an upgrade would hold the state directory for long.
+    (daemon.home / "slow").mkdir()
+    (daemon.home / "slow" / "sitecustomize.py").write_text(
+        "import os, time\nif 'QDAEMON_UPGRADE' in os.environ: time.sleep(10)\n"
+    )
+    daemon.start(env={"PYTHONPATH": f"{daemon.home / 'slow'}:{ROOT}"})
+    daemon.submit("extra.die_at_the_next_spawn").result(30)
+    daemon.send(signal.SIGUSR2)
+    assert daemon.process.wait(30) == -signal.SIGKILL
+    assert daemon.start().submit("add", 1, 2).result(30) == 3
