@@ -42,7 +42,9 @@ class Result:
             if counts
         ]
         for which, (seconds, part) in self.latest.items():
-            lines.append(f"{which}: {seconds:.2f} s after its deadline; see {part}/{LATEST_EXIT}")
+            lines.append(
+                f"{which}: last seen {seconds:.2f} s after its deadline; see {part}/{LATEST_EXIT}"
+            )
         lines += [*self._table(), *self.violations[:_MOST_SHOWN]]
         return "\n".join([*lines, f"{len(self.violations)} violations"])
 
@@ -78,7 +80,7 @@ def write(directory, part, run, evidence, violations, seconds):
         **(_count(run, evidence) if evidence else {}),
     }
     latest = {
-        which: [life.ended_at - life.deadline_at, part.name]
+        which: [life.seen_at - life.deadline_at, part.name]
         for which, life in (_latest(evidence) if evidence else {}).items()
     }
     rows = {
@@ -110,7 +112,7 @@ def _latest(evidence):
     stops = [life for life in stops if life.status >= 0 or not life.killed]
     return {
         "latest exit 0" if life.status == 0 else "latest exit of another kind": life
-        for life in sorted(stops, key=lambda life: life.ended_at - life.deadline_at)
+        for life in sorted(stops, key=lambda life: life.seen_at - life.deadline_at)
     }
 
 

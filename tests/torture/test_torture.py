@@ -81,7 +81,7 @@ def test_results_add_up():
     second.rows = {"Faults": {"signals": 3200}}
     assert str(first + second).splitlines() == [
         "jobs: 3 failed, 5 succeeded",
-        "latest exit 0: 0.30 s after its deadline; see first/latest-exit.txt",
+        "latest exit 0: last seen 0.30 s after its deadline; see first/latest-exit.txt",
         "",
         "|  | `signals` | `power` | In all |",
         "| --- | --- | --- | --- |",
