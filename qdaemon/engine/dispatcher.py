@@ -218,8 +218,10 @@ class Dispatcher:
 
     def _hand_out(self, claims: list[Claim]) -> None:
         self._claimed_once_only = not all(map(_may_rerun, claims))
-        if self._claimed_once_only and self.journal.db.unsynced():
-            try:  # A job that may start only once must be known to have started.
+        # A job that may start only once must be known to have started, and every job keep its id.
+        db = self.journal.db
+        if (self._claimed_once_only and db.unsynced()) or (claims and db.has_unsynced_jobs()):
+            try:
                 with self.journal.transaction(sync=True):
                     pass
             except Exception:

@@ -113,6 +113,10 @@ class Database(ABC):
     def unsynced(self) -> bool:
         """Whether a power cut could still undo a commit."""
 
+    def has_unsynced_jobs(self) -> bool:
+        """Whether it could undo the storing of a job, whose id would then go to another."""
+        return False
+
     @abstractmethod
     def blocker(self) -> int | None:
         """The local process that keeps this one from writing, if there is one."""

@@ -20,7 +20,15 @@ def trace(daemon):
     strace += ["-e", "trace=pwrite64,write,writev,sendto,sendmsg,fsync,fdatasync"]
     # A slow disk: whatever does not wait for the sync will overtake it.
     strace += ["-e", "inject=fsync,fdatasync:delay_enter=50ms"]
-    daemon.configure("[queues.once]").add_module("""
+    daemon.configure("[queues.once]\n[queues.handlers]").add_module("""
+        @qdaemon.task(queue="handlers")
+        def handle(job):
+            note("handled")
+
+        @qdaemon.task(on_failure="extra.handle")
+        def fail():
+            raise ValueError
+
         @qdaemon.task
         def save():
             qdaemon.current_job().checkpoint("half" + "way")
@@ -56,3 +64,9 @@ def test_submission_batch_checkpoint_and_only_start_each_wait_for_their_sync(dae
     assert_synced_between(calls, "batch-2", r'socket:.*\{\\"ids\\"')
     assert_synced_between(calls, "halfway", "ledger>.*checkpoint returned")
     assert_synced_between(calls, "runningonce", "ledger>.*ran once")
+
+
+def test_job_that_the_daemon_makes_does_not_start_before_its_id_is_synced(daemon, trace):
+    daemon.submit("extra.fail")
+    daemon.wait_for_ledger("handled")
+    assert_synced_between(trace(), "runninghandlers", "ledger>.*handled")

@@ -50,6 +50,7 @@ class SQLite(Database):
         self._write_lock: WriteLock | None = None  # Only a writer on disk has one.
         self._syncing: bool | None = None
         self._changes_at_sync = 0
+        self._has_unsynced_jobs = False
 
     @classmethod
     def open(cls, state_dir: str, *, in_use: bool = False) -> "SQLite":
@@ -106,6 +107,7 @@ class SQLite(Database):
                 self._write_lock.release()
         if sync:
             self._changes_at_sync = self._connection.total_changes
+            self._has_unsynced_jobs = False
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:
@@ -155,6 +157,7 @@ class SQLite(Database):
         self.meter.count_statement(len(rows))
         for given, values in as_queries(rows):
             cursor = self._execute(f"INSERT INTO {table} ({_names(columns)}) {given}", values)
+        self._has_unsynced_jobs |= table == "jobs"
         last = cursor.lastrowid or 0
         return range(last - len(rows) + 1, last + 1)  # With one writer, ids leave no gaps.
 
@@ -166,6 +169,9 @@ class SQLite(Database):
 
     def unsynced(self) -> bool:
         return self._connection.total_changes != self._changes_at_sync
+
+    def has_unsynced_jobs(self) -> bool:
+        return self._has_unsynced_jobs
 
     def blocker(self) -> int | None:
         return self._write_lock.holder() if self._write_lock else None
