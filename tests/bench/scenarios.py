@@ -26,7 +26,8 @@ def run_all(systems):
 
 
 def _run(scenario, system):
-    with Trial(replace(system, pool=system.pool_of_four)) as trial:
+    env = (*system.env, ("BENCH_CRASHES", "1"))
+    with Trial(replace(system, pool=system.pool_of_four, env=env)) as trial:
         trial.launch()
         return scenario(trial)
 

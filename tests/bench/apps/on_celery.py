@@ -1,8 +1,8 @@
 from celery import Celery
-from work import JOBS, STORE, TUNED
+from work import CAREFUL, JOBS, STORE
 
 app = Celery(broker=STORE)
-if TUNED:
+if CAREFUL:
     app.conf.update(task_acks_late=True, task_reject_on_worker_lost=True)
 tasks = {name: app.task(job) for name, job in JOBS.items()}
 

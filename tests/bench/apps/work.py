@@ -6,6 +6,7 @@ import time
 
 STORE = os.environ["BENCH_STORE"]
 TUNED = bool(os.environ.get("BENCH_TUNED"))
+CAREFUL = TUNED and "BENCH_CRASHES" in os.environ  # Tuned to keep its jobs, and not for speed.
 
 
 def noop():
