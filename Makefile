@@ -37,7 +37,7 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/mypy
 
 # The peers get a virtualenv of their own, with qdaemon installed in it as users would have it.
-bench: $(VENV)-bench/.installed $(VENV)-bench-async/.installed
+bench: $(VENV)-bench/.installed $(VENV)-bench-async/.installed $(VENV)-python3.14t/.installed
 	$(VENV)-bench/bin/pip install --quiet --force-reinstall --no-deps .
 	$(VENV)-bench/bin/python -m tests.bench $(ARGS)
 
