@@ -9,7 +9,7 @@ from qdaemon.journal import SharedState, Vacancy
 from qdaemon.model.job import Claim
 
 _WORK_AHEAD = 0.005  # Seconds of work to claim ahead for each worker, if its jobs are shorter.
-_MOST_AHEAD = 512
+_MOST_AHEAD = 1000
 _STALE_AFTER = 0.05  # A claim that waits this long was a bad guess, and goes back.
 
 

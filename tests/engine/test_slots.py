@@ -20,7 +20,7 @@ def test_room_is_what_neither_this_process_nor_an_older_one_holds():
 def test_only_very_short_jobs_are_claimed_ahead_and_only_so_many():
     assert slots_with(4, job_takes=0.002).room(0) == (4, 8)
     assert slots_with(4, held=10, job_takes=0.002).room(0) == (0, 2)
-    assert slots_with(4, job_takes=1e-6).room(0) == (4, 512)
+    assert slots_with(4, job_takes=1e-6).room(0) == (4, 1000)
     assert slots_with(4, job_takes=1e-6).room(reserved=1) == (3, 0)
 
 
