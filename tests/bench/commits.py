@@ -6,6 +6,7 @@ import subprocess
 import tempfile
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 
 from tests.bench import measures
 from tests.bench.markdown import number, table
@@ -27,8 +28,9 @@ _COSTS = {
     "stop_ms": "Idle stop, ms",
     "cli_ms": "`qdaemon submit`, ms",
 }
+_life = partial(measures.life, settles_in=measures.FULLY_SETTLES_IN)
 _MEASURES = {
-    "sqlite": (measures.drain, measures.submit, measures.life, measures.command_line),
+    "sqlite": (measures.drain, measures.submit, _life, measures.command_line),
     "postgres": (measures.drain, measures.submit),
 }
 

@@ -10,6 +10,7 @@ from tests.bench.trial import Trial, virtualenv
 _WARM_FOR = 1.0
 _SUBMIT_FOR = 2.0
 _SETTLES_IN = 2.0
+FULLY_SETTLES_IN = 11.0  # By then qdaemon has noted its last job for the web page's chart.
 _WATCH_FOR = 5.0
 _STOP_WITHIN = 10.0
 _COMMANDS = 2000
@@ -61,7 +62,7 @@ def submit(system):
         return figures
 
 
-def life(system):
+def life(system, settles_in=_SETTLES_IN):
     """Launch, idle, take a few jobs with a rest before each, and stop."""
     with Trial(system) as trial:
         with trial.only_accepting():
@@ -71,7 +72,7 @@ def life(system):
         trial.produce("submit", "mark", "warm")  # So that the producer is connected.
         trial.wait_for_mark("warm")
 
-        time.sleep(_SETTLES_IN)
+        time.sleep(settles_in)
         before = processes.wake_ups(trial.worker.pid)
         time.sleep(_WATCH_FOR)
         figures["wake_ups"] = (processes.wake_ups(trial.worker.pid) - before) / _WATCH_FOR
