@@ -57,9 +57,7 @@ _PARTS = [*_TRIALS, "backlog", "soak", "scenarios", *_SELF_DESCRIBED]
 def main():
     parser = argparse.ArgumentParser("python -m tests.bench")
     parser.add_argument("--only", nargs="+", choices=_PARTS, default=_PARTS)
-    parser.add_argument(
-        "--repeats", type=int, help="5 by default, or 3 for workflows and coroutines"
-    )
+    parser.add_argument("--repeats", type=int, help="3 by default, or 5 for commits")
     parser.add_argument(
         "--scale", type=float, default=1.0, help="multiply the sizes of the parts that have one"
     )
@@ -80,7 +78,7 @@ def main():
 
 
 def run(given):
-    results, repeats = Results(), given.repeats or 5
+    results, repeats = Results(), given.repeats or 3
     if set(given.only) - set(_SELF_DESCRIBED):
         peers = {"Redis": _version_of("redis-server")} | {peer: version(peer) for peer in _PEERS}
         results.about = describe_run(f"{repeats} repeats", DATABASES, peers)
@@ -88,14 +86,14 @@ def run(given):
         if part == "shapes":
             results.sections[part] = measure_shapes(given)
         elif part == "workflows":
-            results.sections[part] = measure_workflows(given.repeats or 3, given.scale)
+            results.sections[part] = measure_workflows(repeats, given.scale)
         elif part == "coroutines":
-            results.sections[part] = measure_coroutines(given.repeats or 3, given.scale)
+            results.sections[part] = measure_coroutines(repeats, given.scale)
         elif part == "web":
             figures = web.draw(web.run(given.databases, given.scale))
             results.sections[part] = f"{describe_run('One run', given.databases)}\n\n{figures}"
         elif part == "commits":
-            results.sections[part] = compare_commits(given, repeats)
+            results.sections[part] = compare_commits(given, given.repeats or 5)
         else:
             measure(part, repeats, results)
         results.save(_SAVED)
