@@ -64,6 +64,7 @@ def main():
     parser.add_argument(
         "--publish", action="store_true", help="measure nothing; put the last run in the docs"
     )
+    parser.add_argument("--resume", action="store_true", help="add these parts to the last run")
     add = parser.add_argument_group("for the parts `web`, `shapes` and `commits`").add_argument
     add("--databases", nargs="+", choices=DATABASES, default=list(DATABASES))
     add("--commit", help="measure this commit, and not the installed qdaemon")
@@ -78,7 +79,8 @@ def main():
 
 
 def run(given):
-    results, repeats = Results(), given.repeats or 3
+    results = Results.load(_SAVED) if given.resume else Results()
+    repeats = given.repeats or 3
     if set(given.only) - set(_SELF_DESCRIBED):
         peers = {"Redis": _version_of("redis-server")} | {peer: version(peer) for peer in _PEERS}
         results.about = describe_run(f"{repeats} repeats", DATABASES, peers)

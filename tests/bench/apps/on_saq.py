@@ -15,8 +15,14 @@ def with_context(job):
     return run
 
 
+class Unswept(RedisQueue):
+    async def sweep(self, *args):
+        """As one process starts, its sweep can abort a job that the other has only just taken."""
+        return []
+
+
 asyncio.set_event_loop_policy(uvloop.EventLoopPolicy())
-queue = RedisQueue(Redis.from_url(STORE, max_connections=10_000, socket_timeout=None))
+queue = Unswept(Redis.from_url(STORE, max_connections=10_000, socket_timeout=None))
 settings = {
     "queue": queue,
     "functions": [(name, with_context(job)) for name, job in COROUTINES.items()],
