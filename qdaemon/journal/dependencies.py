@@ -15,7 +15,9 @@ from qdaemon.model.job import Problem, State
 
 Edge = tuple[int, int]  # A job, and its parent.
 
-EDGES_PER_ROW = 4  # In what a step may weigh, since they are much smaller than jobs.
+# In what a step may weigh. Edges are much smaller than jobs, and a step writes a page for each
+# parent that it names, however few of its jobs share that parent.
+EDGES_PER_ROW = 16
 
 _EDGE = "job bigint, parent bigint"
 _FATES = {"failed": "failed", "cancelled": "was cancelled"}
