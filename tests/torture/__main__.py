@@ -5,6 +5,8 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
 
 from tests.torture import results
@@ -13,6 +15,7 @@ from tests.torture.rigs import FULL, RIGS
 from tests.torture.sabotage import SABOTAGES
 
 _LARGEST_PART = 100
+_kind = attrgetter("kind")
 
 
 def main():
@@ -31,9 +34,12 @@ def main():
     parts = _sabotaged(given) if given.sabotage else _sound(given)
     if os.geteuid() and any(part.kind != "signals" for part in parts):
         return "Only --kind signals can run without root"
-    began = time.monotonic()
+    began, found = time.monotonic(), []
+    parts.sort(key=_kind)
     with ThreadPoolExecutor(given.jobs) as threads:
-        found = list(threads.map(run, parts))
+        # One kind at a time. Beside ten PostgreSQL parts, a daemon under strace barely moves.
+        for _, alike in groupby(parts, _kind):
+            found += threads.map(run, alike)
     print(f"the run took {(time.monotonic() - began) / 60:.1f} minutes")
     if given.sabotage:
         return 0 if all(map(_sign_of_sabotage, parts, found)) else 1

@@ -38,5 +38,5 @@ RIGS = {
     "power": Rig(_on_an_image, PowerFaults),
     "postgres": Rig(_on_postgres, FleetFaults),
 }
-# The faults of a full run. Those that wait the most go first.
+# The faults of a full run.
 FULL = {"postgres": 1000, "power": 800, "signals": 3200}
