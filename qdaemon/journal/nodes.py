@@ -182,7 +182,7 @@ class Membership:
         return id
 
     def _remove_stray_locks(self) -> None:
-        """Those of nodes that another host has cleared away."""
+        """Those of nodes that have been struck off."""
         known = {self._lock_path(node) for node in self._db.column("SELECT id FROM nodes")}
         for file in list(os.scandir(self._lock_dir)):
             if file.path not in known and not descriptors.is_locked(file.path):
@@ -238,10 +238,8 @@ class Membership:
             db.run("UPDATE nodes SET recovered = recovered + ? WHERE id = ?", len(left), node.id)
             shared.recovering = True
             return
+        # Its lock file stays until the next start: after a rollback, it still shows whose it was.
         db.run("DELETE FROM nodes WHERE id = ?", node.id)
-        if node.host == db.host:
-            with suppress(FileNotFoundError):
-                os.unlink(self._lock_path(node.id))
         if node.state not in ("starting", "stopped"):  # Else it never served, or left a report.
             shared.recovered.append(
                 self._report_death(node, [each.claim for each in left], earlier)

@@ -124,6 +124,26 @@ def test_living_nodes_jobs_are_reserved_and_a_dead_ones_recovered(site, node):
     assert json.loads(successor.job(once, "error"))["code"] == "unknown_outcome"
 
 
+def test_a_recovery_that_is_rolled_back_is_done_again_at_once(site, node):
+    id = node.submit()
+    node.claim()
+    successor = site.join()
+    node.die()
+    with pytest.raises(TimeoutError), successor.writing() as journal:
+        assert journal.refresh().recovered
+        raise TimeoutError
+
+    assert successor.do("refresh").recovered
+    assert [claim.id for claim in successor.claim()] == [id]
+
+
+def test_lock_files_of_dead_nodes_do_not_pile_up(site, node, tmp_path):
+    for _ in range(5):
+        node.die()
+        node = site.join()
+    assert len(list(tmp_path.glob("nodes/*"))) == 2
+
+
 def test_death_during_or_after_a_stop_is_an_interruption(site, node):
     id = node.submit()
     node.claim()
