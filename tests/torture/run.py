@@ -98,6 +98,7 @@ class Run:
             self._finish()
         except (Stuck, qdaemon.Error) as error:
             self.violations.append(Violation(getattr(error, "check", "served"), str(error)))
+            self._supervisor.show_threads()
         self.producers.stop()
         self.sender.stop()
         self.violations += self.producers.violations + self.sender.violations

@@ -11,6 +11,7 @@ import struct
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from qdaemon.system.signals import CUT_OFF
 from tests.torture.starter import Starter
@@ -64,7 +65,7 @@ class Life:
         """Only a signal that was really sent to this process moves its times."""
         name = "the cut-off signal" if number == CUT_OFF else signal.Signals(number).name
         self.history.append((at, f"got {name} from {sender}"))
-        if number == signal.SIGKILL:
+        if number in (signal.SIGKILL, signal.SIGABRT):
             self.killed = True
         elif number == CUT_OFF:
             self.must_stop_within(KILL_GRACE, at)
@@ -130,6 +131,17 @@ class Supervisor:
             return not self.living
 
         self.wait_until(none_is_left, "killed daemons to end")
+
+    def show_threads(self):
+        """End each daemon, so that its log says where every thread was."""
+        for life in self.living:
+            with suppress(OSError), open(self.hosts[life.host].log, "a") as log:
+                for thread in Path(f"/proc/{life.pid}/task").iterdir():
+                    state = (thread / "stat").read_text().rpartition(")")[2].split()[0]
+                    where = [(thread / name).read_text().strip() for name in ("wchan", "syscall")]
+                    print("--- thread", thread.name, state, *where, file=log)
+            self.send(life, signal.SIGABRT)
+        self.wait_at_most(self.timing.to_die, lambda: not self.living)
 
     def close(self):
         self.kill_all()
