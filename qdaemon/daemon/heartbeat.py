@@ -1,7 +1,6 @@
 """What the main thread does on a timer: checks, systemd's status and watchdog, the textfile."""
 
 import os
-import sys
 import threading
 import time
 import traceback
@@ -101,7 +100,7 @@ def _file_behind(fd: int) -> tuple[int, int] | None:
 def _thread_stacks() -> str:
     names = {thread.ident: thread.name for thread in threading.enumerate()}
     lines = []
-    for ident, frame in sys._current_frames().items():
+    for ident, frame in threads.frames().items():
         lines.append(f"Thread {names.get(ident, ident)}:")
         # No source lines: reading them would mean waiting on the disk.
         for each, line in reversed(list(traceback.walk_stack(frame))):

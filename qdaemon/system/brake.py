@@ -12,6 +12,8 @@ from itertools import chain, repeat
 from threading import get_ident
 from types import FrameType
 
+from qdaemon.system import threads
+
 _SLEEP = 1.0  # Seconds at each step. Not for ever, in case it holds a lock that we need.
 _CALL_TASKS = tuple(
     f"qdaemon.runtime.{name}"
@@ -48,7 +50,7 @@ def apply() -> None:
         states = chain.from_iterable([_fitted.values()])
         list(map(set_trace, states, repeat(_tracer), repeat(None)))
         # A loop of one instruction never starts a new line.
-        frames = sys._current_frames().values()
+        frames = threads.frames().values()
         list(map(setattr, frames, repeat("f_trace_opcodes"), repeat(True)))
 
 

@@ -1,10 +1,14 @@
 """Threads that the process never waits for at exit, and none of which can die unseen."""
 
 import os
+import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from types import FrameType
 from typing import TypeVar
+
+from qdaemon.system import collector
 
 T = TypeVar("T")
 OnLoss = Callable[[str, BaseException | None], object]
@@ -46,6 +50,13 @@ def look_for_vanished() -> None:
         except ProcessLookupError:
             if _on_loss and id in _needed:
                 _on_loss(f"the {name} thread has vanished", None)
+
+
+def frames() -> dict[int, FrameType]:
+    """Where each thread is, by its `ident`."""
+    # Python 3.11 may collect while it holds the lock of its threads, and deadlock (gh-106883).
+    with collector.paused():
+        return sys._current_frames()  # noqa: TID251
 
 
 def in_background(name: str, work: Callable[[], T]) -> Future[T]:

@@ -17,7 +17,7 @@ SETTINGS = """
     workers = 5000
 """
 TASKS = """
-    import asyncio, logging, os, time
+    import asyncio, gc, logging, os, threading, time
     from jobs import HOME
 
     opened = None
@@ -64,6 +64,19 @@ TASKS = """
         words = await job.step("list", str.split, "a b")
         await job.spawn("all", [speaks.prepare(word) for word in words])
         return await job.join("all")
+
+    @qdaemon.task
+    async def litters():
+        def litter(*_):
+            cycle = [threading.local()]
+            cycle.append(cycle)
+
+        gc.callbacks.append(litter)
+        gc.set_threshold(1, 10**6)
+        for _ in range(50):  # For several of the watch's looks.
+            await asyncio.sleep(0.01)
+        gc.callbacks.remove(litter)
+        return "done"
 
     @qdaemon.task
     async def breaks_the_loop():
@@ -133,6 +146,10 @@ def test_a_job_that_blocks_the_loop_is_named_and_does_not_delay_the_stop(daemon)
     assert ", in blocks" in daemon.log
     assert daemon.stop() == 0
     assert "stopped: deadline" in daemon.log
+
+
+def test_collecting_garbage_while_the_loop_is_watched_does_not_freeze_the_daemon(daemon):
+    assert configured(daemon).start().submit("extra.litters").result(20) == "done"
 
 
 def test_the_daemon_exits_if_a_loop_dies(daemon):

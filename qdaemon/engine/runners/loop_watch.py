@@ -1,7 +1,6 @@
 """Finds out who is blocking a shared loop. It looks from the alarm thread, while there are jobs."""
 
 import asyncio
-import sys
 import threading
 import time
 import traceback
@@ -16,6 +15,7 @@ from qdaemon.runtime.job import current
 from qdaemon.runtime.logs import about
 from qdaemon.runtime.loop_execution import LoopRun
 from qdaemon.runtime.shared_loop import SharedLoop
+from qdaemon.system import threads
 from qdaemon.system.log import own_logger
 
 log = own_logger(__name__)
@@ -80,7 +80,7 @@ class LoopWatch:
 
     def _frames_of_the_callback(self) -> list[FrameType]:
         """Outermost first. There are none while the loop waits for something to do."""
-        if not (innermost := sys._current_frames().get(self._thread.ident or 0)):
+        if not (innermost := threads.frames().get(self._thread.ident or 0)):
             return []
         outwards = (frame for frame, _ in traceback.walk_stack(innermost))
         inside = list(takewhile(lambda it: it.f_code is not _TURN, outwards))
