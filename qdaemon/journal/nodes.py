@@ -207,10 +207,10 @@ class Membership:
         return max(node.lease_until, amnesty_until) - self._db.now
 
     def _claims_of(self, node: int, most: int) -> Iterator[tuple[Claim, float]]:
-        """Each with the time that it was made."""
+        """Each with the time that it was made. None can end until this transaction has."""
         for *columns, queue, rerun, number, started_at in self._db.all(
             f"""SELECT {claims.COLUMNS}, queue, rerun, claim, started_at FROM jobs
-                WHERE node = ? AND state = 'running' ORDER BY id LIMIT ?""",
+                WHERE node = ? AND state = 'running' ORDER BY id LIMIT ? {self._db.FOR_UPDATE}""",
             *(node, most),
         ):
             options = Options(rerun=bool(rerun))

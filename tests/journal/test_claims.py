@@ -1,8 +1,10 @@
 import json
+from contextlib import suppress
 
 import pytest
 
-from qdaemon.journal import Vacancy
+from qdaemon.journal import Vacancy, nodes
+from qdaemon.model.errors import Contended
 from qdaemon.model.options import Options
 from qdaemon.model.report import Report
 from tests.journal.node import new_job
@@ -135,6 +137,25 @@ def test_a_recovery_that_is_rolled_back_is_done_again_at_once(site, node):
 
     assert successor.do("refresh").recovered
     assert [claim.id for claim in successor.claim()] == [id]
+
+
+@pytest.mark.parametrize("site", ["postgres"], indirect=True)
+def test_a_job_that_ends_during_its_nodes_recovery_is_reported_as_it_is_stored(
+    site, node, monkeypatch
+):
+    id = node.submit()
+    (claim,) = node.claim()
+    other = site.join()
+
+    def decide_after_a_late_outcome(*run, decide=nodes.decide):
+        with suppress(Contended):
+            node.end(claim, "succeeded")
+        return decide(*run)
+
+    monkeypatch.setattr(other.journal.node, "_is_alive", lambda node: False)
+    monkeypatch.setattr(nodes, "decide", decide_after_a_late_outcome)
+    (report,) = other.do("refresh").recovered
+    assert report.jobs["interrupted"] == other.job(id, "crashes")
 
 
 def test_lock_files_of_dead_nodes_do_not_pile_up(site, node, tmp_path):
