@@ -2,6 +2,7 @@
 
 import os
 import signal
+import socket
 import sys
 import threading
 import time
@@ -338,6 +339,21 @@ def test_crash_of_the_new_process_needs_only_a_restart_while_the_old_one_lingers
     daemon.open_gate()
     assert job.result(30) == old.pid
     assert daemon.ledger == ["start a", "end a"]
+
+
+def test_restart_waits_for_a_port_that_a_lingering_process_may_be_about_to_close(daemon):
+    port = free_port()
+    daemon.configure(f'[metrics]\nlisten = "127.0.0.1:{port}"').start().submit("hold", "a")
+    daemon.wait_for_ledger("start a")
+    new = daemon.upgrade()
+    daemon.wait_for_log("draining")
+    daemon.send(signal.SIGKILL)
+    wait_for(lambda: not is_alive(new))
+
+    with socket.create_server(("127.0.0.1", port)):
+        daemon.launch().wait_for_log("Address already in use")
+    wait_for(lambda: daemon.heard("READY=1") or daemon.process.poll() is not None)
+    assert daemon.heard("READY=1"), daemon.log
 
 
 def test_crash_before_the_guard_knows_of_the_new_process_needs_only_a_restart(daemon):
