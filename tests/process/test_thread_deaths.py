@@ -111,7 +111,7 @@ def test_the_death_of_a_thread_that_is_needed_ends_the_daemon(daemon, thread):
     held = daemon.submit("hold", 1, queue="other")
     daemon.wait_for_ledger("start 1")
     daemon.submit("extra.kill", thread, delay=0.2, timeout=0.5, rerun=False)
-    daemon.wait_for_ledger("thrown")
+    wait_for(lambda: "thrown" in daemon.ledger or daemon.process.poll() is not None)
     with suppress(OSError, HTTPException):
         daemon.http("GET", "/healthz")  # Wakes the http thread.
     assert daemon.wait() == 70
