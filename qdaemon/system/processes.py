@@ -95,11 +95,9 @@ class Census:
 
     def _add(self, pid: int) -> None:
         with suppress(ProcessLookupError, PermissionError):
-            session = os.getsid(pid)
-            if session:  # The kernel's threads have none.
-                self.in_session[session].append(pid)
-                self.with_mark[marks.of(pid)].append(pid)
-                self._pids.append(pid)
+            self.in_session[os.getsid(pid)].append(pid)
+            self.with_mark[marks.of(pid)].append(pid)
+            self._pids.append(pid)
 
 
 _lock = threading.Lock()

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 import pytest
 
 from qdaemon.system import marks, memory
+from tests.harness import ROOT
 
 MB = 2**20
 PRELUDE = """
@@ -75,6 +76,15 @@ def test_the_children_of_this_process_include_one_that_has_detached():
         marks.put_on(orphan, marks.new())
         assert 29 * MB <= memory.of_children() - before < 45 * MB
         os.kill(orphan, signal.SIGKILL)
+
+
+def test_so_they_do_where_the_leader_of_the_session_is_outside_the_container():
+    if os.geteuid() != 0:
+        pytest.skip("needs root, to make a PID namespace")
+    test = test_the_children_of_this_process_include_one_that_has_detached.__name__
+    code = f"import os, {__name__} as tests; assert os.getsid(0) == 0; tests.{test}()"
+    under_an_init = ["unshare", "--pid", "--fork", "--mount-proc", "sh", "-c", '"$@" || exit', ""]
+    subprocess.run([*under_an_init, sys.executable, "-c", code], cwd=ROOT, check=True)
 
 
 def test_a_process_that_has_gone_holds_nothing():
