@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import socket
 import stat
@@ -17,6 +18,10 @@ from qdaemon.system.systemd import Systemd
 
 API, METRICS, HTTP = "api", "metrics", "http"
 _BACKLOG = 4096  # Clients wait here all through a restart.
+
+
+class PortTaken(Misconfigured):
+    """Another process listens there."""
 
 
 @dataclass
@@ -144,7 +149,9 @@ def _tcp_listener(name: str, address: tuple[str, int], have: list[Listener]) -> 
     except (OSError, UnicodeError) as error:
         where = f"{address[0]}:{address[1]}"
         reason = str(getattr(error, "strerror", error)).partition(" (while")[0]
-        raise Misconfigured(f"{name}.listen: cannot listen on {where}: {reason}") from None
+        is_taken = isinstance(error, OSError) and error.errno == errno.EADDRINUSE
+        kind = PortTaken if is_taken else Misconfigured
+        raise kind(f"{name}.listen: cannot listen on {where}: {reason}") from None
 
 
 def _bind_tcp(

@@ -18,7 +18,7 @@ from qdaemon.daemon.upgrade import Predecessor
 from qdaemon.engine.catalog import Catalog
 from qdaemon.engine.release import Release
 from qdaemon.journal import Journal, nodes, open_database, sqlite
-from qdaemon.model.errors import CannotStart, JournalUnavailable
+from qdaemon.model.errors import AlreadyRunning, CannotStart, JournalUnavailable
 from qdaemon.model.text import counted
 from qdaemon.settings import file
 from qdaemon.settings.schema import Settings
@@ -50,7 +50,8 @@ def start(config: str | None, process: Process, predecessor: Predecessor | None)
         with _leaving_if_stopped(settings, process):
             log_file = open_log(settings)
             # Bound before the slow part, so that clients who come early wait instead of failing.
-            listening, network = _bind(settings, inherited, is_restart=not predecessor)
+            bind = listeners.for_settings if predecessor else _bind
+            listening, network = bind(settings, inherited)
             release = Release.load(settings)
             catalog = Catalog.build(settings, release)
             join = functools.partial(_join_journal, settings, release, in_use=bool(predecessor))
@@ -83,22 +84,18 @@ def start(config: str | None, process: Process, predecessor: Predecessor | None)
     return service
 
 
-def _bind(
-    settings: Settings, inherited: list[Listener], *, is_restart: bool
-) -> tuple[list[Listener], Network | None]:
+def _bind(settings: Settings, inherited: list[Listener]) -> tuple[list[Listener], Network | None]:
     """A process that has just handed over, to one that then died, may still have our addresses."""
     give_up_at, has_said = time.monotonic() + _WAIT_FOR_THE_DYING, False
-    while True:
-        may_pass = is_restart and nodes.any_alive(settings.state_dir)
+    while time.monotonic() < give_up_at and nodes.any_alive(settings.state_dir):
         try:
             return listeners.for_settings(settings, inherited)
-        except CannotStart as error:
-            if not may_pass or time.monotonic() > give_up_at:
-                raise
+        except (listeners.PortTaken, AlreadyRunning) as error:
             if not has_said:
                 log.info("trying again, since an earlier process is still there: %s", error)
         has_said = True
         time.sleep(0.02)
+    return listeners.for_settings(settings, inherited)
 
 
 def _join_journal(settings: Settings, release: Release, *, in_use: bool) -> Journal:

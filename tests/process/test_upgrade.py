@@ -341,19 +341,32 @@ def test_crash_of_the_new_process_needs_only_a_restart_while_the_old_one_lingers
     assert daemon.ledger == ["start a", "end a"]
 
 
-def test_restart_waits_for_a_port_that_a_lingering_process_may_be_about_to_close(daemon):
-    port = free_port()
-    daemon.configure(f'[metrics]\nlisten = "127.0.0.1:{port}"').start().submit("hold", "a")
+def leave_only_a_lingering_process(daemon):
+    daemon.start().submit("hold", "a")
     daemon.wait_for_ledger("start a")
     new = daemon.upgrade()
     daemon.wait_for_log("draining")
     daemon.send(signal.SIGKILL)
     wait_for(lambda: not is_alive(new))
 
-    with socket.create_server(("127.0.0.1", port)):
+
+def test_restart_waits_for_a_port_that_a_lingering_process_may_be_about_to_close(daemon):
+    leave_only_a_lingering_process(daemon)
+
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        daemon.configure(f'[metrics]\nlisten = "127.0.0.1:{taken.getsockname()[1]}"')
         daemon.launch().wait_for_log("Address already in use")
     wait_for(lambda: daemon.heard("READY=1") or daemon.process.poll() is not None)
     assert daemon.heard("READY=1"), daemon.log
+
+
+def test_restart_beside_a_lingering_process_does_not_wait_for_a_mistake_to_pass(daemon):
+    leave_only_a_lingering_process(daemon)
+
+    daemon.configure('[http]\nlisten = "127.0.0.1:0"\ntls_certificate = "no"\ntls_key = "no"')
+    assert daemon.launch().wait() == 78
+    assert "http.tls_certificate: cannot read" in daemon.log
+    assert "trying again" not in daemon.log
 
 
 def test_crash_before_the_guard_knows_of_the_new_process_needs_only_a_restart(daemon):
