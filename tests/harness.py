@@ -46,15 +46,19 @@ def epoch(timestamp):
 
 
 def is_alive(pid):
-    """A zombie counts as dead."""
+    """A zombie counts as dead once its last thread has ended, and so closed its files."""
     try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] not in "ZX"
+        fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
     except OSError:
         return False
+    return fields[0] not in "ZX" or int(fields[17]) > 1
 
 
 def free_port():
+    """It is left in TIME_WAIT, so for a minute the kernel gives it only to one who names it."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
+        with socket.create_connection(probe.getsockname()):
+            probe.accept()[0].close()
         return probe.getsockname()[1]
 
 

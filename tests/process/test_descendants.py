@@ -1,9 +1,8 @@
 """A run that does not succeed leaves no process, and harms none that is another job's."""
 
-import os
 import shutil
 import sys
-from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
@@ -170,12 +169,7 @@ def test_one_whose_first_thread_has_ended_does_not_outlive_the_daemon(daemon):
     """).start()
     pid = daemon.submit("extra.detach", sys.executable, "-S", "-c", script).result(30)
 
-    def threads():
-        with suppress(OSError):
-            return os.listdir(f"/proc/{pid}/task")
-        return []
-
-    wait_for(lambda: not is_alive(pid), "it to show as a zombie")
-    assert len(threads()) == 2
+    wait_for(lambda: "zombie" in Path(f"/proc/{pid}/status").read_text(), "its first thread to end")
+    assert is_alive(pid)
     daemon.kill()
-    wait_for(lambda: len(threads()) < 2, "its other thread to end", timeout=10)
+    wait_for(lambda: not is_alive(pid), "its other thread to end", timeout=10)
