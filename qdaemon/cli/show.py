@@ -1,7 +1,6 @@
 """`qdaemon show`: all about one job."""
 
 import json
-import pwd
 import shlex
 from itertools import starmap
 
@@ -15,6 +14,7 @@ from qdaemon.cli.params import job_id, json_option
 from qdaemon.cli.remote import Json, Remote, pass_remote, print_json
 from qdaemon.model.options import DURATIONS
 from qdaemon.model.text import printable, span
+from qdaemon.system import users
 
 _LONGEST_VALUE = 1000
 
@@ -115,7 +115,4 @@ def _brief(value: object) -> str | None:
 def _owner(job: Json) -> str:
     if (uid := job["owner"]) < 0:
         return f"the token {printable(job['token'])}" if job["token"] else "a revoked token"
-    try:
-        return pwd.getpwuid(uid).pw_name
-    except KeyError:
-        return str(uid)
+    return users.name_of(uid) or str(uid)

@@ -1,13 +1,13 @@
 """`qdaemon web`: the web page, with no settings and no token."""
 
 import os
-import pwd
 import socket
 
 import click
 
 from qdaemon.cli.remote import Remote, pass_remote
 from qdaemon.model.errors import Error
+from qdaemon.system import users
 
 
 @click.command()
@@ -46,12 +46,6 @@ def web(remote: Remote, port: int) -> None:
         click.echo(next(introductions, "A browser has signed in. For another one:"), err=True)
         click.echo(f"http://127.0.0.1:{listener.getsockname()[1]}/{target}")
 
-    door = standalone.LinkDoor(remote._transport, _user_name(), announce)
+    user = users.name_of(os.geteuid()) or f"uid {os.geteuid()}"
+    door = standalone.LinkDoor(remote._transport, user, announce)
     asyncio.run(standalone.serve(listener, door))
-
-
-def _user_name() -> str:
-    try:
-        return pwd.getpwuid(os.geteuid()).pw_name
-    except KeyError:  # As in a container that is run with a bare uid.
-        return f"uid {os.geteuid()}"

@@ -1,14 +1,13 @@
 """The state directory, which one user owns and one daemon runs on."""
 
 import os
-import pwd
 import shlex
 import time
 from contextlib import suppress
 
 from qdaemon.engine import output
 from qdaemon.model.errors import AlreadyRunning, Misconfigured
-from qdaemon.system import descriptors
+from qdaemon.system import descriptors, users
 
 _WAIT_FOR_LOCK = 0.5  # A process that was just killed may not have let go yet.
 
@@ -56,7 +55,5 @@ def sign(lock: int) -> None:
 
 
 def _user_name(uid: int) -> str:
-    try:
-        return pwd.getpwuid(uid).pw_name
-    except KeyError:
-        return f"#{uid}"
+    """As sudo takes it."""
+    return users.name_of(uid) or f"#{uid}"
