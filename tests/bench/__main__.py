@@ -64,7 +64,7 @@ def main():
     parser.add_argument(
         "--publish", action="store_true", help="measure nothing; put the last run in the docs"
     )
-    parser.add_argument("--resume", action="store_true", help="add these parts to the last run")
+    parser.add_argument("--resume", action="store_true", help="keep the last run's other parts")
     add = parser.add_argument_group("for the parts `web`, `shapes` and `commits`").add_argument
     add("--databases", nargs="+", choices=DATABASES, default=list(DATABASES))
     add("--commit", help="measure this commit, and not the installed qdaemon")
@@ -97,7 +97,9 @@ def run(given):
         elif part == "commits":
             results.sections[part] = compare_commits(given, given.repeats or 5)
         else:
-            measure(part, repeats, results)
+            newer = Results(scenarios=results.scenarios, pools=results.pools)
+            measure(part, repeats, newer)
+            results.take_figures(newer)
         results.save(_SAVED)
     print("", *report.tables(results).values(), sep="\n\n")
 

@@ -28,6 +28,11 @@ class Results:
         for name, value in figures.items():
             self.figures.setdefault(subject, {}).setdefault(name, []).append(value)
 
+    def take_figures(self, newer):
+        """They replace those of the same subject and name."""
+        for subject, its in newer.figures.items():
+            self.figures.setdefault(subject, {}).update(its)
+
     def subjects(self, prefix):
         return [subject for subject in self.figures if subject.startswith(prefix)]
 

@@ -43,6 +43,12 @@ def test_every_search_and_screen_is_measured():
     assert "| Deploys |" in web.draw(web.run(["sqlite"], scale=0.005))
 
 
+def test_a_part_that_is_measured_again_replaces_only_its_own_figures():
+    results = Results(figures={"Huey": {"drain": [1, 2], "submit": [3]}})
+    results.take_figures(Results(figures={"Huey": {"drain": [4]}, "RQ": {"drain": [5]}}))
+    assert results.figures == {"Huey": {"drain": [4], "submit": [3]}, "RQ": {"drain": [5]}}
+
+
 def test_commits_are_compared_pair_by_pair():
     def figures(rate):
         return dict.fromkeys(("drain", "stop_ms"), rate)
