@@ -5,6 +5,7 @@ are called inside `transaction`, many to a commit. None does more than a bounded
 (see `steps.py`), given no more than a step. Other threads ask `journal.reader`.
 """
 
+from collections import Counter
 from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
@@ -37,6 +38,7 @@ from qdaemon.model.errors import Misconfigured, Refused
 from qdaemon.model.job import Claim, Outcome
 from qdaemon.model.notice import NOTICE
 from qdaemon.model.report import Report
+from qdaemon.model.schedule import is_stored
 from qdaemon.settings.schema import Retention, Settings
 from qdaemon.system import descriptors
 
@@ -81,6 +83,8 @@ class Journal:
         self.faults = Faults(db)
         self.node = nodes.Membership(db, state_dir, release)
         self.records = Records(db, self.node.id)  # For workflows.
+        # Jobs that failed or expired outside a run, by task, declared schedule and reason.
+        self.unrun: Counter[tuple[str, str, str]] = Counter()
         self._claimer = claims.Claimer(db, self.node.id)
         self._chores = Chores(db, lambda: self.tasks)
         self._clock = Clock(db)
@@ -95,6 +99,7 @@ class Journal:
     def transaction(self, *, sync: bool) -> Iterator[None]:
         """Raises JournalUnavailable for a fault of storage. For any other, see `faults`."""
         self._clock.before()
+        self.db.unrun = ()
         try:
             with self.db.transaction(sync=sync):
                 self.db.meter.about()
@@ -106,6 +111,13 @@ class Journal:
             raise
         self._clock.committed()
         self._chores.committed()
+        self._count_unrun()
+
+    def _count_unrun(self) -> None:
+        for task, schedule, reason in self.db.unrun:
+            if task in self.tasks:  # Clients can make up other names without end.
+                declared = "" if not schedule or is_stored(schedule) else schedule
+                self.unrun[task, declared, reason] += 1
 
     def allowance(self) -> steps.Allowance:
         """For one stage of a turn: true until it has had its share."""

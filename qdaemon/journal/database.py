@@ -65,6 +65,7 @@ class Database(ABC):
     lease: float | None = None  # Seconds, if other hosts can use this database.
     has_jobs_to_adopt = False  # It has itself stored jobs that wait as "task"; see `chores.py`.
     has_unreported = False  # It has itself counted failures for a notice; see `unreported.py`.
+    unrun: tuple[Row, ...] = ()  # This transaction's part of `Journal.unrun`; see `endings.py`.
     amnesty_until = 0.0  # After an outage, hosts have until then to renew leases that ran out.
 
     @abstractmethod

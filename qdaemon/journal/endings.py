@@ -48,7 +48,7 @@ def end(
                            cause = given.cause, awaits = NULL, wake_at = NULL,
                            waiting = CASE WHEN waiting = 'inbox' THEN 'unchecked' END
            FROM given WHERE id = given.job AND state = given.was
-           RETURNING id, waiting, gate, spawn""",
+           RETURNING id, waiting, task, schedule, gate, spawn""",
         "job bigint, was text, problem text, cause text",
         [(job, was, *errors[problem]) for job, problem in problems.items()],
         *(state, db.now),
@@ -63,6 +63,11 @@ def end(
         failure_handlers.submit_for(db, jobs)
     else:
         unreported.add(db, [job for job in jobs if problems[job] == EXPIRED])
+    db.unrun += tuple(
+        (task, schedule, "failed" if state == "failed" else "expired")
+        for job, _, task, schedule, *_ in ended
+        if state == "failed" or problems[job] == EXPIRED
+    )
     note(db, jobs)
     return jobs
 
