@@ -230,7 +230,17 @@ tests:
       - series: qdaemon_schedule_enabled{job="qdaemon", instance="bad", schedule="overlapping"}
         values: 1x20
       - series: qdaemon_schedule_unfinished_age_seconds{job="qdaemon", instance="bad", schedule="overlapping"}
+        values: 360+60x20
+      - series: qdaemon_schedule_overrun_seconds{job="qdaemon", instance="bad", schedule="overlapping"}
+        values: 60+60x20
+      - series: qdaemon_schedule_enabled{job="qdaemon", instance="bad", schedule="weekly"}
+        values: 1x20
+      - series: qdaemon_schedule_unfinished_age_seconds{job="qdaemon", instance="bad", schedule="weekly"}
         values: 90000+60x20
+      - series: qdaemon_schedule_enabled{job="qdaemon", instance="slow at times", schedule="overlapping"}
+        values: 1x20
+      - series: qdaemon_schedule_overrun_seconds{job="qdaemon", instance="slow at times", schedule="overlapping"}
+        values: 60+60x9 0 60+60x9
       - series: qdaemon_schedule_enabled{job="qdaemon", instance="bad", schedule="waiting"}
         values: 1x20
       - series: qdaemon_schedule_unfinished_age_seconds{job="qdaemon", instance="bad", schedule="waiting"}
@@ -267,6 +277,10 @@ tests:
           - exp_labels: {severity: warning, job: qdaemon, instance: bad, schedule: overlapping}
             exp_annotations:
               summary: A job of the schedule overlapping on bad hangs, or has not started.
+              description: "`qdaemon schedules` names it, and `qdaemon show` says what it waits for."
+          - exp_labels: {severity: warning, job: qdaemon, instance: bad, schedule: weekly}
+            exp_annotations:
+              summary: A job of the schedule weekly on bad hangs, or has not started.
               description: "`qdaemon schedules` names it, and `qdaemon show` says what it waits for."
           - exp_labels: {severity: warning, job: qdaemon, instance: bad, schedule: waiting}
             exp_annotations:
@@ -352,11 +366,41 @@ tests:
           - exp_labels: {severity: warning, job: qdaemon, instance: bad, task: mail}
             exp_annotations:
               summary: 25% of the jobs of mail on bad fail.
-              description: "`qdaemon jobs --state failed` lists them."
+              description: "`qdaemon jobs --state failed` lists them, or `--state cancelled` if they expired."
           - exp_labels: {severity: warning, job: qdaemon, instance: bad, task: rare}
             exp_annotations:
               summary: 100% of the jobs of rare on bad fail.
-              description: "`qdaemon jobs --state failed` lists them."
+              description: "`qdaemon jobs --state failed` lists them, or `--state cancelled` if they expired."
+
+  - name: a task whose jobs end without a run
+    interval: 1m
+    input_series:
+      - series: qdaemon_task_runs_total{job="qdaemon", instance="bad", task="late", outcome="succeeded"}
+        values: 0+2x40
+      - series: qdaemon_task_runs_total{job="qdaemon", instance="bad", task="late", outcome="failed"}
+        values: 0+1x40
+      - series: qdaemon_task_unrun_jobs_total{job="qdaemon", instance="bad", task="late", reason="expired"}
+        values: 0+1x40
+      - series: qdaemon_task_unrun_jobs_total{job="qdaemon", instance="bad", task="second", reason="failed"}
+        values: 0x30 1x9
+      - series: qdaemon_task_runs_total{job="qdaemon", instance="seldom", task="late", outcome="succeeded"}
+        values: 0+100x40
+      - series: qdaemon_task_unrun_jobs_total{job="qdaemon", instance="seldom", task="late", reason="expired"}
+        values: 0+1x40
+      - series: qdaemon_task_unrun_jobs_total{job="qdaemon", instance="scheduled", task="dump", schedule="nightly", reason="expired"}
+        values: 0+1x40
+    alert_rule_test:
+      - alertname: QdaemonTaskFailing
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: qdaemon, instance: bad, task: late}
+            exp_annotations:
+              summary: 50% of the jobs of late on bad fail.
+              description: "`qdaemon jobs --state failed` lists them, or `--state cancelled` if they expired."
+          - exp_labels: {severity: warning, job: qdaemon, instance: bad, task: second}
+            exp_annotations:
+              summary: 100% of the jobs of second on bad fail.
+              description: "`qdaemon jobs --state failed` lists them, or `--state cancelled` if they expired."
 
   - name: notices that are tried again and again
     interval: 1m

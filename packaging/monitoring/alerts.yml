@@ -116,6 +116,7 @@ groups:
           (
             qdaemon_schedule_unfinished_age_seconds{job="qdaemon"} > 0
               and qdaemon_schedule_missed_ticks_in_a_row > 0
+            or qdaemon_schedule_overrun_seconds{job="qdaemon"} > 0
             or qdaemon_schedule_unfinished_age_seconds{job="qdaemon"} > 86400
             or qdaemon_schedule_unfinished_age_seconds{job="qdaemon"} > 3600
               and ignoring (status) qdaemon_schedule_status{status="queued"} == 1
@@ -148,17 +149,21 @@ groups:
       # The jobs of declared schedules, and notices, have alerts of their own.
       - alert: QdaemonTaskFailing
         expr: |
-          sum without (outcome) (increase(
-            qdaemon_task_runs_total{job="qdaemon", schedule="", task!="(notice)", outcome="failed"}[30m]
-          ))
-          / sum without (outcome) (increase(qdaemon_task_runs_total{outcome=~"succeeded|failed"}[30m]))
+          sum without (outcome, reason) (
+            increase(qdaemon_task_runs_total{job="qdaemon", schedule="", task!="(notice)", outcome="failed"}[30m])
+            or increase(qdaemon_task_unrun_jobs_total{job="qdaemon", schedule="", task!="(notice)"}[30m])
+          )
+          / sum without (outcome, reason) (
+            increase(qdaemon_task_runs_total{outcome=~"succeeded|failed"}[30m])
+            or increase(qdaemon_task_unrun_jobs_total[30m])
+          )
           > 0.1
         for: 5m
         labels:
           severity: warning
         annotations:
           summary: "{{ $value | humanizePercentage }} of the jobs of {{ $labels.task }} on {{ $labels.instance }} fail."
-          description: "`qdaemon jobs --state failed` lists them."
+          description: "`qdaemon jobs --state failed` lists them, or `--state cancelled` if they expired."
 
       # The tries soon come hours apart, so a notice that is still queued keeps this firing.
       - alert: QdaemonNoticesFailing

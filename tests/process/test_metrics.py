@@ -43,6 +43,37 @@ def test_runs_are_counted_by_task_and_only_under_names_that_the_daemon_knows(dae
     wait_for(lambda: daemon.metrics()["qdaemon_children_memory_bytes"] - before > 45e6, pause=0.1)
 
 
+def test_jobs_that_expire_or_fail_without_a_run_are_counted(daemon):
+    def unrun(task, reason):
+        name = f'qdaemon_task_unrun_jobs_total{{reason="{reason}",schedule="",task="jobs.{task}"}}'
+        return daemon.metrics()[name]
+
+    daemon.configure("queues.idle.workers = 0").start()
+    assert unrun("echo", "expired") == unrun("echo", "failed") == 0
+    parent = daemon.submit("fail", delay=3600)
+    daemon.submit("echo", after=[parent.id])
+    parent.cancel()
+    daemon.submit("echo", after=[daemon.submit("fail").id])
+    daemon.submit("echo", after=[parent.id])
+    daemon.submit("echo", queue="idle", expires=0.01)
+    daemon.client.submit("clients.own", queue="idle", expires=0.01)
+    daemon.wait_until_idle()
+    wait_for(lambda: (unrun("echo", "expired"), unrun("echo", "failed")) == (1, 3))
+    assert unrun("fail", "expired") == unrun("fail", "failed") == 0
+    assert not [name for name in daemon.metrics() if "clients" in name]
+
+
+def test_a_schedule_that_may_overlap_overruns_while_its_job_hangs(daemon):
+    daemon.configure("""
+        [schedules]
+        hung = { cron = "* * * * * *", task = "jobs.hold", args = ["a"], overlap = true }
+        slow = { cron = "0 0 29 2 *", task = "jobs.hold", args = ["b"], overlap = true }
+    """).start()
+    daemon.client.trigger("slow")
+    wait_for(lambda: daemon.metrics()['qdaemon_schedule_overrun_seconds{schedule="hung"}'])
+    assert daemon.metrics()['qdaemon_schedule_overrun_seconds{schedule="slow"}'] == 0
+
+
 def test_an_upgrade_that_fails_and_a_job_that_fails_in_a_lingering_process(daemon):
     source = """
         @qdaemon.task

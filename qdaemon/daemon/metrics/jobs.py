@@ -11,6 +11,7 @@ from qdaemon.engine.stats import OUTCOMES, Source, Tally
 from qdaemon.journal.reader import View
 
 _MOST_DUE_COUNTED = 100_000
+_UNRUN = ("failed", "expired")
 
 
 def of_workers(service: Measured) -> Iterator[Metric]:
@@ -55,6 +56,10 @@ def of_runs(service: Measured) -> Iterator[Metric]:
         for how in OUTCOMES
     }
     yield counter("task_runs", "Each task's runs that ended.", runs, "task", "schedule", "outcome")
+    counts = service.dispatcher.journal.unrun
+    unrun = {(*source, why): counts[*source, why] for source in sources for why in _UNRUN}
+    text = "Each task's jobs that failed or expired while they waited."
+    yield counter("task_unrun_jobs", text, unrun, "task", "schedule", "reason")
     of_task = defaultdict[str, list[Tally]](list)
     for source in sorted(sources.keys() & of_source.keys()):
         of_task[source[0]] += of_source[source]

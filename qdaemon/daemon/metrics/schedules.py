@@ -1,6 +1,9 @@
 """The metrics of schedules."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
 
 from prometheus_client.core import Metric
 
@@ -10,6 +13,9 @@ from qdaemon.engine.catalog import Catalog
 from qdaemon.journal.database import Record
 from qdaemon.journal.reader import View
 from qdaemon.model.schedule import MISSES
+
+if TYPE_CHECKING:
+    from qdaemon.settings.cron import Cron
 
 
 def of_schedules(catalog: Catalog, view: View) -> Iterator[Metric]:
@@ -37,6 +43,11 @@ def of_schedules(catalog: Catalog, view: View) -> Iterator[Metric]:
         lambda row: row["current_run"] and max(0, view.now - row["current_run"]["due_at"]),
     )
     yield each(
+        "overrun_seconds",
+        "How long a schedule's oldest unfinished job is past the time when it should have ended.",
+        lambda row: overrun(row, catalog.schedules[row["name"]].cron, view.now),
+    )
+    yield each(
         "missed_ticks_in_a_row",
         "Ticks that were skipped or refused since a schedule last submitted a job.",
         lambda row: row["missed_in_a_row"],
@@ -51,3 +62,15 @@ def of_schedules(catalog: Catalog, view: View) -> Iterator[Metric]:
     now = {name: schedule_status.status_of(row) for name, row in rows.items()}
     statuses = {(name, its): now[name] == its for name in rows for its in schedule_status.STATUSES}
     yield gauge("schedule_status", "1 for a schedule's status.", statuses, "schedule", "status")
+
+
+def overrun(row: Record, cron: Cron, now: float) -> float:
+    """Jobs that may overlap can all outlast their next tick, so the usual time is allowed too."""
+    current, last = row["current_run"], row["last_run"]
+    if not current:
+        return 0.0
+    due: float = current["due_at"]
+    usual = 0.0
+    if last and last["state"] == "succeeded":
+        usual = last["finished_at"] - last["due_at"]
+    return max(0.0, now - max(cron.next_after(due), due + 2 * usual))
