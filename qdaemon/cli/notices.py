@@ -41,7 +41,10 @@ def trial(settings: Settings) -> Iterator[Finding]:
         fix = "set mail_to or webhook under [notify]"
         yield Finding("error", "notify", "notify", "there is nobody to send a notice to", fix)
     for to in recipients(settings):
+        notice = Contents(to=to, id=os.urandom(16).hex(), jobs=0, groups=[])
+        if settings.path:
+            notice["settings"] = os.path.abspath(settings.path)
         try:
-            deliver(Contents(to=to, id=os.urandom(16).hex(), jobs=0, groups=[]), settings.notify)
+            deliver(notice, settings.notify)
         except Undelivered as error:
             yield Finding("error", "notify", "notify", str(error), "correct [notify] or the server")

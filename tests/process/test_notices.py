@@ -46,6 +46,7 @@ def test_a_notice_goes_out_past_busy_and_paused_queues_and_keeps_secrets(daemon)
         checked = daemon.cli("check", "--notify")
         assert checked.returncode == 0, checked.stdout + checked.stderr
         assert server.mails[1]["Subject"].endswith("a trial notice") and len(hook.posts) == 2
+        assert [each["settings"] for each in hook.posts] == [str(daemon.config)] * 2
         assert "A trial notice was sent to ops@example.org, webhook." in checked.stdout
 
 

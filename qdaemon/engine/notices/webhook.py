@@ -59,6 +59,7 @@ def _json(notice: Contents) -> bytes:
     shown = {
         "id": notice["id"],
         "host": socket.gethostname(),
+        "settings": notice.get("settings"),
         "text": wording.subject(notice).translate(_INERT_IN_CHAT),
         "jobs": notice["jobs"],
         "groups": list(map(_shown, notice["groups"])),
