@@ -4,6 +4,7 @@ import os
 import shutil
 import stat
 from collections.abc import Iterator
+from urllib.parse import urlsplit
 
 from qdaemon.cli.supervisors.model import Finding, Level
 from qdaemon.settings.schema import Settings
@@ -21,11 +22,18 @@ def findings(settings: Settings, *, supervised: bool) -> Iterator[Finding]:
     if log := settings.log.file:
         yield from _log_file(log, if_missing)
     yield from _programs(settings)
-    file = settings.files.of("database")
-    if file and _holds_password(settings) and os.stat(file).st_mode & stat.S_IROTH:
+    if _holds_password(settings):
+        yield from _password(settings, "database", "move it to the daemon user's ~/.pgpass")
+    if "@" in urlsplit(settings.notify.webhook or "").netloc:  # A name alone is a token.
+        fix = "move the URL to a file that others cannot read, and name that as webhook_file"
+        yield from _password(settings, "notify.webhook", fix)
+
+
+def _password(settings: Settings, key: str, fix: str) -> Iterator[Finding]:
+    file = settings.files.of(key)
+    if file and os.stat(file).st_mode & stat.S_IROTH:
         problem = f"every user can read the password in {file}"
-        fix = "move it to the daemon user's ~/.pgpass"
-        yield Finding("warning", "password", "database", problem, fix)
+        yield Finding("warning", "password", key, problem, fix)
 
 
 def _directory(key: str, path: str, if_missing: Level) -> Iterator[Finding]:

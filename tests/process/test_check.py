@@ -136,6 +136,26 @@ def test_what_will_go_wrong_later_is_found(daemon):
     ]
 
 
+@pytest.mark.parametrize(
+    ("login", "mode", "warns"),
+    [
+        ("me:hunter2@", 0o644, True),
+        ("hunter2@", 0o644, True),
+        ("me:hunter2@", 0o640, False),
+        ("", 0o644, False),
+    ],
+)
+def test_a_webhooks_password_that_all_can_read_is_found(daemon, login, mode, warns):
+    daemon.configure('include = ["notify.toml"]').config.chmod(0o644)
+    file = daemon.home / "notify.toml"
+    file.write_text(f'notify.webhook = "https://{login}127.0.0.1:8443/to/@ops"')
+    file.chmod(mode)
+    status, report = check(daemon)
+    assert (status, codes(report)) == (0, [("warning", "password", "notify.webhook")] * warns)
+    assert all(str(file) in each["problem"] for each in report["findings"])
+    assert "hunter2" not in json.dumps(report)
+
+
 def test_the_installed_unit_is_read_with_its_drop_ins(daemon, tmp_path):
     shutil.copy(ROOT / "units/qdaemon.service", tmp_path)
     (drop_ins := tmp_path / "qdaemon.service.d").mkdir()
