@@ -6,7 +6,6 @@ import random
 import threading
 from collections import Counter
 
-import qdaemon
 from tests.torture.checks import Violation
 from tests.torture.kinds import CROWDS, WEIGHTS, job_for, kind_of
 
@@ -70,10 +69,10 @@ class Producers:
             client = for_many if len(names) > 1 else for_one
             try:
                 ids = _submit(client, [job_for(name, chance, self._script) for name in names])
-            except qdaemon.Error as error:
-                self.violations.append(Violation("served", f"{names[0]} was not taken: {error}"))
-            else:
                 self.acknowledged.update(zip(names, ids, strict=True))
+            except Exception as error:  # Or this thread would end, and the run pass without it.
+                self.violations.append(Violation("served", f"{names[0]} was not taken: {error!r}"))
+            else:
                 self.answers[host.name] += 1
                 self.over_tcp += len(ids) if over_tcp else 0
             # A slow machine gets fewer jobs, or the faults would meet nothing but a backlog.
