@@ -1,5 +1,6 @@
 """What can happen to SQLite's disk: it fills up, it fails, and it loses its power."""
 
+import random
 import subprocess
 from contextlib import contextmanager
 
@@ -56,7 +57,8 @@ class PowerFaults(DaemonFaults):
         # The processes go first. Dying saves nothing, and they must not see the disk fail.
         self._supervisor.kill_all()
         if self._chance.random() < 0.5:
-            self._store.write_some_pages(self._chance)
+            # It draws once for each page, and that must not change the faults to come.
+            self._store.write_some_pages(random.Random(self._chance.random()))
         self._store.cut_power()
         self._supervisor.poll_until(self._store.restore_power, "the last processes to end")
         self.effects["power cuts"] += 1
