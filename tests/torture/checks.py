@@ -38,6 +38,8 @@ def kept(evidence):
         is_unknown = (job.kind, job.state, job.error) == ("once", "failed", "unknown_outcome")
         if is_unknown or job.kind in FATES or evidence.was_dropped(job.name):
             continue
+        if job.state not in ("succeeded", "failed") and not evidence.came_to_rest:
+            continue  # It was still to run, or to be retried.
         if job.state != "succeeded":
             yield f"{job} did not succeed"
         elif not (runs and runs[-1].ended_at):
@@ -214,9 +216,10 @@ def exit_status(evidence):
         )
         allowed = {0} if life.stopping else set()
         allowed |= {-signal.SIGKILL} if life.killed else set()
+        allowed |= {-signal.SIGABRT} if life.aborted else set()
         allowed |= {70} if life.struck else set()
         allowed |= {74, -signal.SIGKILL} if life.hindered or is_fenced else set()
-        allowed |= set() if life.ready else {1}  # Its upgrade was called off.
+        allowed |= {1} if life.is_successor and not life.ready else set()  # It was called off.
         if life.status not in allowed:
             yield f"{life} should not have ended so"
 
@@ -231,7 +234,8 @@ def reported(evidence):
             fitting |= {"crash", "killed"} if life.stopping else {"crash"}
         found = outcomes[life.pid]
         most = 1 + len(life.lapses)  # Other hosts also report each time that they take it for dead.
-        if life.ready and not (0 < len(found) <= most and fitting & set(found)):
+        is_due = life.ready and not life.aborted  # No start follows an abort, to record it.
+        if is_due and not (0 < len(found) <= most and fitting & set(found)):
             yield f"{life} left the reports {found}"
 
 
@@ -250,10 +254,13 @@ CHECKS = (
     *(contained, in_steps),
     *(on_time, exit_status, reported, intact),
 )
+# A run that was broken off would fail these with work that was merely still to come.
+_ONLY_AT_REST = (handled, woken, delivered, passed_down, contained, reported)
 
 
 def violations(evidence):
-    return [Violation(check.__name__, detail) for check in CHECKS for detail in check(evidence)]
+    due = [check for check in CHECKS if evidence.came_to_rest or check not in _ONLY_AT_REST]
+    return [Violation(check.__name__, detail) for check in due for detail in check(evidence)]
 
 
 def _doubts(evidence, name, run):

@@ -53,7 +53,8 @@ _TALLIES = "SELECT sum(live), sum(succeeded), sum(failed), sum(cancelled) FROM t
 
 
 class Evidence:
-    def __init__(self, supervisor, store, producers, sender):
+    def __init__(self, supervisor, store, producers, sender, came_to_rest):
+        self.came_to_rest = came_to_rest
         self.timing = supervisor.timing
         self.lives = supervisor.lives
         self.acknowledged = dict(producers.acknowledged)

@@ -107,9 +107,9 @@ def latest_exits(evidence, hosts):
 
 
 def _latest(evidence):
-    """Of the stops that nobody ended with a KILL."""
+    """Of the stops that nobody ended with a KILL or an ABRT."""
     stops = [life for life in evidence.lives.values() if life.stopping]
-    stops = [life for life in stops if life.status >= 0 or not life.killed]
+    stops = [life for life in stops if life.status >= 0 or not (life.killed or life.aborted)]
     return {
         "latest exit 0" if life.status == 0 else "latest exit of another kind": life
         for life in sorted(stops, key=lambda life: life.seen_at - life.deadline_at)

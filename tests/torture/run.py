@@ -53,7 +53,7 @@ def _torture(part, home, out):
             run = Run(supervisor, store, rig.faults, part.seed)
             run.inflict(part.deal())
         try:
-            evidence = Evidence(supervisor, store, run.producers, run.sender)
+            evidence = Evidence(supervisor, store, run.producers, run.sender, run.came_to_rest)
         except sqlite3.DatabaseError as error:
             evidence, found = None, [Violation("intact", f"the journal cannot be read: {error}")]
         else:
@@ -66,7 +66,7 @@ def _torture(part, home, out):
 
 
 def _furnish(home, sabotage):
-    """With a copy of the package, so that edits to the checkout do not reach a long run."""
+    """With a copy of the package, so that edits to the checkout do not reach a long part."""
     mount_memory(home, 1024)  # A busy disk would delay the ledger.
     shutil.copytree(Path(qdaemon.__file__).parent, home / "qdaemon")
     shutil.copytree(Path(__file__).with_name("jobs"), home, dirs_exist_ok=True)
@@ -80,6 +80,7 @@ class Run:
         home, timing = supervisor.home, supervisor.timing
         self.violations = []
         self.inflicted = Counter()
+        self.came_to_rest = False  # Whether the daemons did all that they ever would.
         self._supervisor = supervisor
         self._hosts = hosts = list(supervisor.hosts.values())
         self._chance = random.Random(seed)
@@ -172,7 +173,10 @@ class Run:
         while not is_over():  # There may be a long backlog, so only a standstill is a failure.
             succeeded = count_jobs()["succeeded"]
             supervisor.wait_at_most(0.2, every=0.02)
-            supervisor.wait_until(has_moved_on, "every job to end", every=0.2)
+            if not supervisor.wait_at_most(supervisor.timing.patience, has_moved_on, every=0.1):
+                self.came_to_rest = not count_jobs()["running"]
+                raise Stuck("gave up waiting for every job to end")
+        self.came_to_rest = True
         supervisor.wait_until(lambda: self.sender.idle, "the last events")
         for host in self._hosts:
             supervisor.send(host.main, signal.SIGTERM)

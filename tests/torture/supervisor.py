@@ -34,10 +34,12 @@ class Life:
 
     pid: int
     host: str
+    is_successor: bool = False  # Started by an upgrade.
     ready: bool = False
     cut_off_at: float = math.inf  # The earliest at which it may cut jobs off,
     deadline_at: float = math.inf  # and when its jobs' time is up.
     killed: bool = False
+    aborted: bool = False  # By the test, for its stacks.
     struck: bool = False  # Robbed of a thread that it needs.
     hindered: bool = False  # Kept from writing the journal during its stop.
     lapses: list[tuple[float, float]] = field(default_factory=list)  # Of its lease.
@@ -65,8 +67,10 @@ class Life:
         """Only a signal that was really sent to this process moves its times."""
         name = "the cut-off signal" if number == CUT_OFF else signal.Signals(number).name
         self.history.append((at, f"got {name} from {sender}"))
-        if number in (signal.SIGKILL, signal.SIGABRT):
+        if number == signal.SIGKILL:
             self.killed = True
+        elif number == signal.SIGABRT:
+            self.aborted = True
         elif number == CUT_OFF:
             self.must_stop_within(KILL_GRACE, at)
         elif number == signal.SIGTERM:
@@ -148,9 +152,9 @@ class Supervisor:
         self._starter.close()
         self._notify.close()
 
-    def _make_main(self, host, pid):
+    def _make_main(self, host, pid, *, is_successor=False):
         if pid not in self.lives:
-            self.lives[pid] = Life(pid, host.name)
+            self.lives[pid] = Life(pid, host.name, is_successor)
             host.lives.append(self.lives[pid])
         host.main = self.lives[pid]
 
@@ -189,7 +193,7 @@ class Supervisor:
         if key == "READY":
             sender.ready = True
         elif key == "MAINPID":
-            self._make_main(self.hosts[sender.host], int(value))
+            self._make_main(self.hosts[sender.host], int(value), is_successor=True)
             if int(value) != sender.pid:
                 self._mark_log(sender)
                 sender.must_stop_within(LINGER, at)
