@@ -2,13 +2,17 @@
 
 import hmac
 import json
+import os
+import re
+import subprocess
+import sys
 from http.server import BaseHTTPRequestHandler
 
 import psycopg
 import pytest
 
 from tests.examples import edit, install, mock_server, python, web_server
-from tests.harness import wait_for
+from tests.harness import free_port, wait_for
 from tests.postgres import PASSWORD
 
 TEAPOT = {"item": "teapot", "price": "19.90"}
@@ -73,6 +77,22 @@ def test_order_is_taken_while_the_daemon_is_stopped_and_then_delivered(
         db.execute("UPDATE shop_order SET placed_at = placed_at - interval '91 days'")
     nightly = shop.client.request("POST", "/v1/schedules/shop.tasks.forget_old_orders/trigger")
     assert shop.client.handle(nightly["job"]).result(30) == 1
+
+
+def test_the_readme_can_be_pasted(shop, subscribers):
+    (script,) = re.findall(r"```sh\n(.*?)```", (shop.home / "README.md").read_text(), re.DOTALL)
+    script = script.partition("createdb shop\n")[2].partition("python manage.py test")[0]
+    edit(shop.home / "shop/settings.py", '"2s"', '"30s"')
+    address = f"127.0.0.1:{free_port()}"
+    ours = {"127.0.0.1:8000": address, "127.0.0.1:9000": subscribers.url.removeprefix("http://")}
+    script = re.sub(r"127\.0\.0\.1:\d+", lambda found: ours[found[0]], script)
+    env = shop.env | {"HOME": str(shop.home), "GUNICORN_CMD_ARGS": f"--bind {address}"}
+    env["PATH"] = f"{os.path.dirname(sys.executable)}:{env['PATH']}"
+    argv = ["bash", "-ec", f"trap 'kill $(jobs -p); wait' EXIT\n{script}"]
+    done = subprocess.run(argv, cwd=shop.home, env=env, capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0, done.stderr
+    assert "Server Error" not in done.stdout
+    assert '{"status": "SUCCESSFUL", "text": "One teapot, at 19.90"}' in done.stdout
 
 
 def test_its_own_tests_pass(shop):
