@@ -1,9 +1,11 @@
 """Getting onto PostgreSQL: mistakes in the URL, `check`, and `migrate`."""
 
 import json
+import re
 
 import pytest
 
+from tests.harness import ROOT
 from tests.postgres import PASSWORD
 
 
@@ -42,6 +44,28 @@ def test_check_changes_nothing_and_refuses_a_newer_schema(fleet):
     checked = host.cli("check")
     assert (checked.returncode, "newer qdaemon" in checked.stderr) == (78, True)
     assert host.launch().wait() == 78
+
+
+def test_the_manuals_recipe_takes_the_database_from_variables(daemon, postgres, fleet):
+    recipe = (ROOT / "docs/operate.md").read_text().partition("### The database")[2]
+    settings, variables = re.findall(r"```\w+\n(.*?)```", recipe, re.DOTALL)[:2]
+    name = fleet.url.rpartition("/")[2]
+    ours = {"PGHOST": "127.0.0.1", "PGDATABASE": name, "PGUSER": "qdaemon", "PGPASSWORD": PASSWORD}
+    assert set(re.findall(r"^(\w+)=", variables, re.MULTILINE)) == set(ours)
+    daemon.env |= {**ours, "PGPORT": str(postgres.port)}
+    earlier = daemon.start().submit("add", 1, 2, delay=3600)
+    daemon.stop()
+
+    daemon.configure(settings)
+    assert daemon.cli("migrate").returncode == 0
+    (finding,) = json.loads(daemon.cli("check", "--json").stdout)["findings"]
+    assert finding["code"] == "database_unsynced"  # Which only the server can have told it.
+    psql = [str(postgres.programs / "psql"), "-XAtc", "SELECT current_database()"]
+    job = daemon.start().client.request("POST", "/v1/jobs", {"command": psql})["id"]
+    assert daemon.client.handle(job).wait(30)["state"] == "succeeded"
+    assert daemon.cli("logs", job).stdout == f"{name}\n"
+    assert fleet.sql("SELECT id FROM qdaemon.jobs ORDER BY id") == [(earlier.id,), (job,)]
+    assert PASSWORD not in daemon.log
 
 
 def test_migrate_moves_everything_once(fleet):
