@@ -102,8 +102,11 @@ def _sign_of_sabotage(part, result):
 def _verdict(part, result):
     if not part.sabotage:
         return f"{len(result.violations)} violations"
-    sign = _sign_of_sabotage(part, result)
-    return f"noticed by {sign.partition(': ')[2]}" if sign else "NOT NOTICED"
+    if sign := _sign_of_sabotage(part, result):
+        return f"noticed by {sign.partition(': ')[2]}"
+    if result.violations:
+        return f"NOT NOTICED, though {result.violations[0].partition(': ')[2]}"
+    return "NOT NOTICED"
 
 
 def _report(found):

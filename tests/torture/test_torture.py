@@ -58,6 +58,13 @@ def test_a_daemon_that_does_not_sync_is_noticed(torture):
     assert "drop-sync: noticed by kept:" in torture("--sabotage", "drop-sync")
 
 
+def test_a_sabotage_that_could_not_be_tried_says_so(torture, tmp_path, monkeypatch):
+    (tmp_path / "unshare").symlink_to("/bin/false")
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(AssertionError, match=r"exit-badly: NOT NOTICED.*the test exited 1"):
+        torture("--sabotage", "exit-badly")
+
+
 def test_the_power_is_cut_only_to_the_image(tmp_path, monkeypatch):
     monkeypatch.setattr("fcntl.ioctl", lambda *_: pytest.fail("it would have been shut down"))
     image = Image.__new__(Image)  # As if the mount had failed unseen.
