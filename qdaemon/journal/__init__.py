@@ -195,10 +195,9 @@ class Journal:
 
     def next_due(self) -> float | None:
         """Seconds until `advance` or `claim` could do something new, unprompted."""
-        if self._claimer.cut_short:
-            self._claimer.cut_short = False
+        if (start := self._claimer.next_due()) == 0:
             return 0.0
-        chore, start = self._chores.next_due(), self._claimer.rates.next_due()
+        chore = self._chores.next_due()
         return chore if start is None else start if chore is None else min(chore, start)
 
     def prune(self, retention: Retention) -> tuple[list[int], bool]:
@@ -229,6 +228,7 @@ class Journal:
     def refresh(self) -> SharedState:
         """Catch up with other processes, and make dead ones' jobs runnable again."""
         shared = self.node.refresh()
+        self._claimer.has_rivals = shared.has_other_hosts
         self._claimer.foreign.tasks = frozenset(shared.foreign_tasks - self.tasks.keys())
         # After an upgrade it is for the new release to say which tasks exist, and their options.
         self._chores.look_for_new_jobs(self.node.state != "lingering")

@@ -11,11 +11,10 @@ from functools import partial
 from qdaemon.journal import batches, clock, dependencies, endings, inbox, limits, parking, placement
 from qdaemon.journal.database import Database, highest, lowest
 from qdaemon.journal.relatives import Relatives
-from qdaemon.journal.steps import Allowance
+from qdaemon.journal.steps import WHILE_ANOTHER_HOST_IS_AT_IT, Allowance
 
 Chore = Callable[[], bool]  # False if it could do nothing.
 
-_WHILE_ANOTHER_HOST_IS_AT_IT = 0.02
 _WHAT_IS_OWED = f"""
     SELECT {clock.SHIFTS},
            {lowest("due_at", f"jobs WHERE {placement.TIMED}")},
@@ -82,7 +81,7 @@ class Chores:
     def next_due(self) -> float | None:
         """Seconds until `advance` has something to do."""
         waits = [
-            max(at - self._db.now, _WHILE_ANOTHER_HOST_IS_AT_IT if name in self._stuck else 0.0)
+            max(at - self._db.now, WHILE_ANOTHER_HOST_IS_AT_IT if name in self._stuck else 0.0)
             for name, at in self._times().items()
         ]
         return min(waits, default=None)

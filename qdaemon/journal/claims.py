@@ -58,25 +58,34 @@ class Claimer:
         self.tasks: Tasks = {}
         self.foreign = ForeignJobs(db)
         self.rates = QueueRates(db)
-        self.cut_short = False  # The last claim stopped early, and there may be more to take.
+        self.has_rivals = False  # Other hosts claim too.
+        self._cut_short = False  # The last claim stopped early, and there may be more to take.
+        self._met_lock = False  # It passed a job that a rival had locked, and may yet leave.
 
     def claim(self, vacancies: Sequence[Vacancy]) -> list[Claim]:
         """Fill the vacancies, as far as an allowance goes. Queues that miss out are first next."""
         self._number += 1
-        self.cut_short = False
+        self._cut_short = self._met_lock = False
         if len(vacancies) > _QUEUES_WORTH_A_LOOK:
             with_jobs = set(self._db.column(_QUEUES_WITH_JOBS))
             vacancies = [vacancy for vacancy in vacancies if vacancy.queue in with_jobs]
         allowance, claimed = steps.Allowance(self._db.meter), list[Claim]()
         for vacancy in sorted(vacancies, key=lambda each: self._last_served.get(each.queue, 0)):
-            if self.cut_short or (claimed and not allowance):
-                self.cut_short = True
+            if self._cut_short or (claimed and not allowance):
+                self._cut_short = True
                 break
             self._last_served[vacancy.queue] = self._number
             fill = self._fill_at_rate if vacancy.queue in self.rates else self._fill
             claimed += fill(vacancy, allowance)
-        self.cut_short |= self.foreign.take_unfinished()
+        self._cut_short |= self.foreign.take_unfinished()
         return claimed
+
+    def next_due(self) -> float | None:
+        """Seconds until `claim` could take more, unprompted."""
+        if self._cut_short:
+            self._cut_short = False
+            return 0.0
+        return steps.WHILE_ANOTHER_HOST_IS_AT_IT if self._met_lock else self.rates.next_due()
 
     def claim_now(self, job: int) -> Claim | None:
         db = self._db
@@ -99,7 +108,7 @@ class Claimer:
         claims: list[Claim] = []
         while self._look(vacancy, claims) and len(claims) < vacancy.free + vacancy.ahead:
             if not allowance:
-                self.cut_short = True
+                self._cut_short = True
                 break
         return claims
 
@@ -118,7 +127,7 @@ class Claimer:
         db, queue, free = self._db, vacancy.queue, vacancy.free - len(claims)
         reach = self._reach.get(queue, steps.ROWS)
         count = min(free + vacancy.ahead, reach, db.meter.rows)
-        if not (rows := self._first_ready(queue, count)):
+        if not (rows := self._first_ready(queue, count, free)):
             return False
         db.meter.about([row[0] for row in rows])
         found, are_plain = self._read(rows, queue)
@@ -166,20 +175,25 @@ class Claimer:
             endings.end(db, "cancelled", dict.fromkeys(expired, endings.EXPIRED))
         return found, are_plain
 
-    def _first_ready(self, queue: str, count: int) -> list[Row]:
+    def _first_ready(self, queue: str, count: int, free: int) -> list[Row]:
         db = self._db
         which, params = f"queue = ? AND {READY}", [queue]
         if self.foreign.tasks:
             which, params = self.foreign.passing_by(queue, count)
         if db.lease:  # A busy node could claim once more before it hears of another host's pause.
             which, params = f"{which} {_UNLESS_PAUSED}", [*params, queue]
-        return db.all(
+        in_order = f"FROM jobs WHERE {which} ORDER BY priority DESC, id"
+        rows = db.all(
             f"""SELECT id, task, payload, due_at, options, CASE WHEN {_ANY_SET} THEN CAST(
                     {db.JSON_ARRAY}(expires_at + coalesce(? - clock, 0), {_SELDOM_SET}) AS text
                 ) END
-                FROM jobs WHERE {which} ORDER BY priority DESC, id LIMIT ? {db.SKIP_LOCKED}""",
+                {in_order} LIMIT ? {db.SKIP_LOCKED}""",
             *(db.clock_shift, *params, count),
         )
+        if self.has_rivals and len(rows) < min(count, free) and not self._met_lock:
+            beyond = f"SELECT id {in_order} LIMIT 1 OFFSET ?"
+            self._met_lock = bool(db.value(beyond, *params, len(rows)))
+        return rows
 
     def _light_enough(self, claims: list[Claim], free: int) -> list[Claim]:
         """The first of these, as far as their values make a step and may wait in memory."""

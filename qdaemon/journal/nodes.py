@@ -55,7 +55,8 @@ class SharedState:
     predecessors: list[Node] = field(default_factory=list)  # Older, alive, and on this host.
     reserved: Counter[str] = field(default_factory=Counter)  # Their running jobs, by queue.
     older_jobs: list[int] = field(default_factory=list)  # The same jobs, by id.
-    foreign_tasks: set[str] = field(default_factory=set)  # What other hosts can run.
+    has_other_hosts: bool = False
+    foreign_tasks: set[str] = field(default_factory=set)  # What they can run.
     recovered: list[Report] = field(default_factory=list)  # Of nodes found dead just now.
     failed: list[Outcome] = field(default_factory=list)  # Their jobs that may not run again.
     recovering: bool = False  # Whether a dead node still holds jobs.
@@ -145,6 +146,7 @@ class Membership:
                 shared.older_jobs += jobs.queues
                 shared.reserved += jobs.counts
             else:
+                shared.has_other_hosts = True
                 shared.foreign_tasks.update(json.loads(node.tasks))
         self._older = older
         if shared.recovering:

@@ -15,6 +15,7 @@ ROWS = 1000
 BYTES_PER_ROW = 2048  # So a step moves about 2 MiB.
 SECONDS = 0.02
 ERROR_ROWS = 8  # What an error counts as, unseen: it may hold a long traceback.
+WHILE_ANOTHER_HOST_IS_AT_IT = 0.02  # Seconds until a step that met locked rows is tried again.
 
 _ROWS_PER_STATEMENT = 10  # What a statement costs by itself.
 _STEPS_PER_ALLOWANCE = 3

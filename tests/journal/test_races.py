@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from qdaemon.journal import Batch, Submission, placement
+from qdaemon.journal import Batch, Submission, Vacancy, placement
 from qdaemon.model.errors import Contended
 from qdaemon.model.job import Ending
 from qdaemon.model.options import Options
@@ -18,6 +18,13 @@ from tests.journal.parent import Parent
 def nodes(tmp_path, database_url):
     with closing(Site(tmp_path, database_url)) as site:
         yield site.join(), site.join(t=Options(), new=Options())
+
+
+@pytest.fixture
+def hosts(tmp_path_factory, database_url):
+    one, other = (Site(tmp_path_factory.mktemp("host"), database_url) for _ in range(2))
+    with closing(one), closing(other):
+        yield one.join(), other.join()
 
 
 def end_untold(node, claim, kind="succeeded"):
@@ -34,6 +41,21 @@ def test_job_that_is_being_adopted_hears_of_its_parents_success(nodes):
         placement.adopt(journal.db, journal.tasks)
         teller.do("advance")
     assert adopter.claimed_ids() == [child]
+
+
+@pytest.mark.parametrize("seen", [0, 1])
+def test_host_looks_again_for_a_job_that_another_had_locked_and_then_left(hosts, seen):
+    busy, idle = hosts
+    taken, left, *others = (busy.submit(rerun=False) for _ in range(2 + seen))
+    idle.catch_up()
+    with busy.writing() as its:
+        assert [claim.id for claim in its.claim([Vacancy("default", 1, ahead=1)])] == [taken]
+        with idle.writing() as journal:
+            assert [claim.id for claim in journal.claim([Vacancy("default", 4)])] == others
+            assert 0 < journal.next_due() < 0.1
+    with idle.writing() as journal:
+        assert [claim.id for claim in journal.claim([Vacancy("default", 4)])] == [left]
+        assert journal.next_due() is None
 
 
 def test_job_that_is_being_retried_hears_of_its_parents_success(nodes):
