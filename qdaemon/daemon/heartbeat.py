@@ -99,11 +99,13 @@ def _file_behind(fd: int) -> tuple[int, int] | None:
 
 def _thread_stacks() -> str:
     names = {thread.ident: thread.name for thread in threading.enumerate()}
+    with threads.frames() as frames:
+        stacks = {ident: list(traceback.walk_stack(frame)) for ident, frame in frames.items()}
     lines = []
-    for ident, frame in threads.frames().items():
+    for ident, stack in stacks.items():
         lines.append(f"Thread {names.get(ident, ident)}:")
         # No source lines: reading them would mean waiting on the disk.
-        for each, line in reversed(list(traceback.walk_stack(frame))):
+        for each, line in reversed(stack):
             lines.append(
                 f'  File "{each.f_code.co_filename}", line {line}, in {each.f_code.co_name}'
             )

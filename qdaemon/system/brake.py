@@ -50,8 +50,8 @@ def apply() -> None:
         states = chain.from_iterable([_fitted.values()])
         list(map(set_trace, states, repeat(_tracer), repeat(None)))
         # A loop of one instruction never starts a new line.
-        frames = threads.frames().values()
-        list(map(setattr, frames, repeat("f_trace_opcodes"), repeat(True)))
+        with threads.frames() as frames:
+            list(map(setattr, frames.values(), repeat("f_trace_opcodes"), repeat(True)))
 
 
 def _crawl(frame: FrameType) -> int:

@@ -3,8 +3,9 @@
 import os
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
+from contextlib import contextmanager
 from types import FrameType
 from typing import TypeVar
 
@@ -52,11 +53,15 @@ def look_for_vanished() -> None:
                 _on_loss(f"the {name} thread has vanished", None)
 
 
-def frames() -> dict[int, FrameType]:
-    """Where each thread is, by its `ident`."""
-    # Python 3.11 may collect while it holds the lock of its threads, and deadlock (gh-106883).
+@contextmanager
+def frames() -> Iterator[dict[int, FrameType]]:
+    """Where each thread is, by its `ident`. Read `f_back` and `f_locals` only inside the block.
+
+    Python 3.11 may collect garbage in the middle of any of these. It then deadlocks (gh-106883),
+    or lets the other thread run on, and reads a frame that has gone.
+    """
     with collector.paused():
-        return sys._current_frames()  # noqa: TID251
+        yield sys._current_frames()  # noqa: TID251
 
 
 def in_background(name: str, work: Callable[[], T]) -> Future[T]:

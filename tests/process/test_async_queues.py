@@ -17,7 +17,7 @@ SETTINGS = """
     workers = 5000
 """
 TASKS = """
-    import asyncio, gc, logging, os, threading, time
+    import asyncio, gc, logging, os, random, sys, threading, time
     from jobs import HOME
 
     opened = None
@@ -76,7 +76,29 @@ TASKS = """
         for _ in range(50):  # For several of the watch's looks.
             await asyncio.sleep(0.01)
         gc.callbacks.remove(litter)
-        return "done"
+        note("done")
+
+    @qdaemon.task
+    async def recurses_over_litter():
+        def let_go_of_the_gil(*_):  # As a finalizer that closes a file does.
+            if sys._getframe(1).f_code.co_name == "walk_stack":  # At the worst moment.
+                time.sleep(0.001)
+
+        def down(depth):
+            return down(depth - 1) if depth else time.sleep(0.0001)
+
+        async def await_down(depth):
+            return await await_down(depth - 1) if depth else time.sleep(0.0001)
+
+        gc.callbacks.append(let_go_of_the_gil)
+        gc.set_threshold(5, 10**6)
+        depths, until = random.Random(0), time.monotonic() + 2
+        while time.monotonic() < until:  # For several of the watch's looks.
+            await await_down(depths.randrange(5, 40))
+            down(depths.randrange(5, 40))
+            await asyncio.sleep(0)
+        gc.callbacks.remove(let_go_of_the_gil)
+        note("done")
 
     @qdaemon.task
     async def breaks_the_loop():
@@ -148,8 +170,12 @@ def test_a_job_that_blocks_the_loop_is_named_and_does_not_delay_the_stop(daemon)
     assert "stopped: deadline" in daemon.log
 
 
-def test_collecting_garbage_while_the_loop_is_watched_does_not_freeze_the_daemon(daemon):
-    assert configured(daemon).start().submit("extra.litters").result(20) == "done"
+@pytest.mark.parametrize("task", ["litters", "recurses_over_litter"])
+def test_collecting_garbage_while_the_loop_is_watched_neither_freezes_nor_crashes(daemon, task):
+    job = configured(daemon).start().submit(f"extra.{task}")
+    wait_for(lambda: daemon.process.poll() is not None or "done" in daemon.ledger)
+    assert daemon.process.poll() is None
+    job.result(20)
 
 
 def test_the_daemon_exits_if_a_loop_dies(daemon):

@@ -56,10 +56,12 @@ class LoopWatch:
         self._watching = True
         self._alarms.after(_LOOK_EVERY, self._look)
 
-        frames = self._frames_of_the_callback()
-        # A loop with thousands of jobs may take long to come round, with none of them to blame.
-        is_stuck = frames and frames[0] is self._callback and not self._has_turned
-        self._looks = self._looks + 1 if is_stuck else 0
+        with threads.frames() as innermost:
+            frames = _frames_of_the_callback(innermost.get(self._thread.ident or 0))
+            # A loop with thousands of jobs may take long to come round, with none of them to blame.
+            is_stuck = frames and frames[0] is self._callback and not self._has_turned
+            self._looks = self._looks + 1 if is_stuck else 0
+            claim = _culprit(frames) if self._looks in (_NAMED_AFTER, _OBSTACLE_AFTER) else None
         self._callback = frames[0] if frames else None
         if self._has_turned:
             self._has_turned = False
@@ -68,23 +70,14 @@ class LoopWatch:
         if self._looks < _OBSTACLE_AFTER:
             self.obstacle = None
         if self._looks == _NAMED_AFTER:
-            self._name(_culprit(frames), frames)
+            self._name(claim, frames)
         elif self._looks == _OBSTACLE_AFTER:
-            claim = _culprit(frames)
             who = f"job {claim.id} {claim.task}" if claim else "a task"
             self.obstacle = f"{who} is blocking the event loop of the queue {self._queue}"
             log.error("%s", self.obstacle, extra=about(detail=_stack(frames)))
 
     def _note_turn(self) -> None:
         self._has_turned = True
-
-    def _frames_of_the_callback(self) -> list[FrameType]:
-        """Outermost first. There are none while the loop waits for something to do."""
-        if not (innermost := threads.frames().get(self._thread.ident or 0)):
-            return []
-        outwards = (frame for frame, _ in traceback.walk_stack(innermost))
-        inside = list(takewhile(lambda it: it.f_code is not _TURN, outwards))
-        return list(dropwhile(lambda it: _module_of(it) in _THE_LOOPS_OWN, reversed(inside)))
 
     def _name(self, claim: Claim | None, frames: list[FrameType]) -> None:
         task, now = claim.task if claim else None, time.monotonic()
@@ -99,6 +92,15 @@ class LoopWatch:
 
 
 _TURN = SharedLoop.turn_until.__code__
+
+
+def _frames_of_the_callback(innermost: FrameType | None) -> list[FrameType]:
+    """Outermost first. There are none while the loop waits for something to do."""
+    if innermost is None:
+        return []
+    outwards = (frame for frame, _ in traceback.walk_stack(innermost))
+    inside = list(takewhile(lambda it: it.f_code is not _TURN, outwards))
+    return list(dropwhile(lambda it: _module_of(it) in _THE_LOOPS_OWN, reversed(inside)))
 
 
 def _culprit(frames: list[FrameType]) -> Claim | None:
