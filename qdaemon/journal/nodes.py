@@ -21,6 +21,7 @@ from qdaemon.journal.database import Database
 from qdaemon.journal.older_jobs import OlderJobs
 from qdaemon.journal.steps import Allowance
 from qdaemon.model.encoding import dumps
+from qdaemon.model.errors import JournalUnavailable
 from qdaemon.model.job import AD_HOC, Claim, Ending, Outcome, Problem
 from qdaemon.model.options import Options
 from qdaemon.model.report import MOST_NAMED, Report
@@ -44,6 +45,9 @@ class Node(NamedTuple):
     changed_at: float
     lease_until: float | None
     tasks: str
+
+
+_COLUMNS = ", ".join(Node._fields)
 
 
 @dataclass
@@ -126,7 +130,7 @@ class Membership:
         """Look at the other nodes, and recover the jobs of those that are dead."""
         db = self._db
         shared = SharedState(paused=set(db.column("SELECT queue FROM paused_queues")))
-        others = f"SELECT {', '.join(Node._fields)} FROM nodes WHERE id <> ? ORDER BY id"
+        others = f"SELECT {_COLUMNS} FROM nodes WHERE id <> ? ORDER BY id"
         allowance, older = Allowance(db.meter), {}
         for node in map(Node._make, db.all(others, self.id)):
             local = self._is_local(node)
@@ -221,12 +225,13 @@ class Membership:
     def _recover(self, node: Node, shared: SharedState) -> None:
         """Queue one step of a dead node's jobs again. With the last, strike the node off."""
         db = self._db
-        unchanged = "SELECT recovered FROM nodes WHERE id = ? AND coalesce(lease_until, 0) = ?"
+        unchanged = "FROM nodes WHERE id = ? AND coalesce(lease_until, 0) = ?"
         # A dead process's last transaction may still be open. Our own host's is worth the wait.
         lock = db.FOR_UPDATE if self._is_local(node) else db.SKIP_LOCKED
-        earlier = db.value(f"{unchanged} {lock}", node.id, node.lease_until or 0)
-        if earlier is None:
+        sql = f"SELECT recovered, {_COLUMNS} {unchanged} {lock}"
+        if not (found := db.all(sql, node.id, node.lease_until or 0)):
             return  # It has just renewed its lease, or another host got there first.
+        earlier, node = found[0][0], Node._make(found[0][1:])
         held = list(self._claims_of(node.id, db.meter.rows + 1))
         ending = _CRASHED if node.state == "running" else _INTERRUPTED
         left = [
@@ -265,7 +270,10 @@ class Membership:
 
 def any_alive(state_dir: str) -> bool:
     """Whether a daemon process on this host has the journal open."""
-    return any(descriptors.is_locked(str(lock)) for lock in Path(state_dir).glob("nodes/*"))
+    try:
+        return any(descriptors.is_locked(str(lock)) for lock in Path(state_dir).glob("nodes/*"))
+    except OSError as error:
+        raise JournalUnavailable(str(error)) from None
 
 
 def store_report(db: Database, host: str, report: Report) -> None:

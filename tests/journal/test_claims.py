@@ -1,5 +1,6 @@
 import json
 from contextlib import suppress
+from functools import partial
 
 import pytest
 
@@ -156,6 +157,29 @@ def test_a_job_that_ends_during_its_nodes_recovery_is_reported_as_it_is_stored(
     monkeypatch.setattr(nodes, "decide", decide_after_a_late_outcome)
     (report,) = other.do("refresh").recovered
     assert report.jobs["interrupted"] == other.job(id, "crashes")
+
+
+def dies_as_it_is_looked_at(monkeypatch, other, last_commit):
+    """Its last commit lands after `other` has read the nodes. Return the reports of its death."""
+    monkeypatch.setattr(other.journal.node, "_is_alive", lambda node: last_commit() and False)
+    return other.do("refresh").recovered
+
+
+@pytest.mark.parametrize("site", ["postgres"], indirect=True)
+def test_a_stop_that_is_noted_just_before_the_recovery_makes_it_no_crash(site, node, monkeypatch):
+    id = node.submit()
+    node.claim()
+    note_stop = partial(node.do, "set_state", "stopping", "SIGTERM")
+    (report,) = dies_as_it_is_looked_at(monkeypatch, other := site.join(), note_stop)
+    assert (report.outcome, report.cause) == ("killed", "SIGTERM")
+    assert other.job(id, "crashes", "interruptions") == (0, 1)
+
+
+@pytest.mark.parametrize("site", ["postgres"], indirect=True)
+def test_a_report_that_is_left_just_before_the_recovery_is_the_only_one(site, node, monkeypatch):
+    node.do("set_state", "stopping", "SIGTERM")
+    leave = partial(node.do, "leave", Report("clean", "SIGTERM", 1, 0))
+    assert dies_as_it_is_looked_at(monkeypatch, site.join(), leave) == []
 
 
 def test_lock_files_of_dead_nodes_do_not_pile_up(site, node, tmp_path):

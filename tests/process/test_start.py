@@ -144,3 +144,9 @@ def test_python_without_pidfd_open_or_setsid_runs_and_ends_commands(daemon):
     job = daemon.start().client.submit_command(["sleep", "600"], timeout=0.1)
     assert job.wait(30)["error"]["code"] == "timeout"
     assert daemon.cli("stop").returncode == 0
+
+
+def test_a_lock_file_that_cannot_be_read_is_named(daemon):
+    (daemon.state_dir / "nodes" / "7.lock").mkdir(parents=True)
+    assert daemon.launch().wait() == 74
+    assert "7.lock" in daemon.log and "Traceback" not in daemon.log
