@@ -44,6 +44,8 @@ def shop(new_daemon, postgres, database_url):
     name = database_url.rpartition("/")[2]
     edit(shop.config, "///shop", f"///{name}")
     edit(shop.home / "shop/settings.py", '"NAME": "shop"', f'"NAME": "{name}"')
+    # A tick in mid-test would take one of the job ids that the tests and the README count on.
+    edit(shop.home / "shop/tasks.py", '"0 3 * * *"', '"0 3 29 2 *"')
     shop.env |= {"PGHOST": "127.0.0.1", "PGPORT": str(postgres.port), "no_proxy": "127.0.0.1"}
     shop.env |= {"PGUSER": "qdaemon", "PGPASSWORD": PASSWORD}
     return shop
