@@ -128,11 +128,30 @@ def test_the_dashboard_is_true_of_daemons_that_share_a_journal_and_of_others(tmp
             '{schedule="hourly"}': 50,
         },
     }
+    assert_panels_show(shown, series, tmp_path)
+
+
+def test_the_dashboards_failures_include_jobs_that_never_ran(tmp_path):
+    series = [
+        {"series": f'qdaemon_task_{name}_total{{job="qdaemon", {labels}}}', "values": f"0x3 {n}x60"}
+        for name, labels, n in [
+            ("runs", 'task="mail", outcome="failed"', 1),
+            ("runs", 'task="mail", outcome="retried"', 4000),
+            ("unrun_jobs", 'task="mail", reason="failed"', 2),
+            ("unrun_jobs", 'task="mail", reason="expired"', 4),
+            ("unrun_jobs", 'task="late", reason="expired"', 5),
+        ]
+    ]
+    shown = {"Failures in this period": {'{task="mail"}': 7, '{task="late"}': 5}}
+    assert_panels_show(shown, series, tmp_path, at="1h")
+
+
+def assert_panels_show(shown, series, tmp_path, at="1m"):
     panels = {panel["title"]: panel for panel in DASHBOARD["panels"]}
     checks = [
         {
             "expr": Template(panels[title]["targets"][0]["expr"]).substitute(VARIABLES),
-            "eval_time": "1m",
+            "eval_time": at,
             "exp_samples": [{"labels": labels, "value": n} for labels, n in samples.items()],
         }
         for title, samples in shown.items()
