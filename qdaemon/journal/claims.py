@@ -81,11 +81,12 @@ class Claimer:
         return claimed
 
     def next_due(self) -> float | None:
-        """Seconds until `claim` could take more, unprompted."""
-        if self._cut_short:
-            self._cut_short = False
+        """Seconds until `claim` could take more, unprompted. Ask once after each."""
+        cut_short, met_lock = self._cut_short, self._met_lock
+        self._cut_short = self._met_lock = False
+        if cut_short:
             return 0.0
-        return steps.WHILE_ANOTHER_HOST_IS_AT_IT if self._met_lock else self.rates.next_due()
+        return steps.WHILE_ANOTHER_HOST_IS_AT_IT if met_lock else self.rates.next_due()
 
     def claim_now(self, job: int) -> Claim | None:
         db = self._db
@@ -125,10 +126,20 @@ class Claimer:
     def _look(self, vacancy: Vacancy, claims: list[Claim]) -> bool:
         """Add one step of the queue's first jobs to `claims`. True if there may be more."""
         db, queue, free = self._db, vacancy.queue, vacancy.free - len(claims)
-        reach = self._reach.get(queue, steps.ROWS)
-        count = min(free + vacancy.ahead, reach, db.meter.rows)
-        if not (rows := self._first_ready(queue, count, free)):
-            return False
+        count = min(free + vacancy.ahead, self._reach.get(queue, steps.ROWS), db.meter.rows)
+        in_order, params = self._candidates(queue, count)
+        rows = self._lock_first(in_order, params, count)
+        if rows and self._take_from(rows, queue, count, free, claims):
+            return True
+        if self.has_rivals and len(claims) < vacancy.free and not self._met_lock:
+            self._met_lock = bool(db.value(f"SELECT id {in_order} LIMIT 1", *params))
+        return False
+
+    def _take_from(
+        self, rows: list[Row], queue: str, count: int, free: int, claims: list[Claim]
+    ) -> bool:
+        """`rows` are what a look for `count` jobs found. True if another look may find more."""
+        db, reach = self._db, self._reach.get(queue, steps.ROWS)
         db.meter.about([row[0] for row in rows])
         found, are_plain = self._read(rows, queue)
         fitting = self._light_enough(found if are_plain else _patient_enough(found, free), free)
@@ -175,25 +186,25 @@ class Claimer:
             endings.end(db, "cancelled", dict.fromkeys(expired, endings.EXPIRED))
         return found, are_plain
 
-    def _first_ready(self, queue: str, count: int, free: int) -> list[Row]:
+    def _candidates(self, queue: str, count: int) -> tuple[str, list[Any]]:
+        """SQL for the ready jobs that we may take the next `count` from, and its parameters."""
         db = self._db
         which, params = f"queue = ? AND {READY}", [queue]
         if self.foreign.tasks:
             which, params = self.foreign.passing_by(queue, count)
         if db.lease:  # A busy node could claim once more before it hears of another host's pause.
             which, params = f"{which} {_UNLESS_PAUSED}", [*params, queue]
-        in_order = f"FROM jobs WHERE {which} ORDER BY priority DESC, id"
-        rows = db.all(
+        return f"FROM jobs WHERE {which} ORDER BY priority DESC, id", params
+
+    def _lock_first(self, in_order: str, params: list[Any], count: int) -> list[Row]:
+        db = self._db
+        return db.all(
             f"""SELECT id, task, payload, due_at, options, CASE WHEN {_ANY_SET} THEN CAST(
                     {db.JSON_ARRAY}(expires_at + coalesce(? - clock, 0), {_SELDOM_SET}) AS text
                 ) END
                 {in_order} LIMIT ? {db.SKIP_LOCKED}""",
             *(db.clock_shift, *params, count),
         )
-        if self.has_rivals and len(rows) < min(count, free) and not self._met_lock:
-            beyond = f"SELECT id {in_order} LIMIT 1 OFFSET ?"
-            self._met_lock = bool(db.value(beyond, *params, len(rows)))
-        return rows
 
     def _light_enough(self, claims: list[Claim], free: int) -> list[Claim]:
         """The first of these, as far as their values make a step and may wait in memory."""

@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from qdaemon.journal import Batch, Submission, Vacancy, placement
+from qdaemon.journal import Batch, Submission, Vacancy, placement, steps
 from qdaemon.model.errors import Contended
 from qdaemon.model.job import Ending
 from qdaemon.model.options import Options
@@ -106,3 +106,30 @@ def test_childs_end_waits_for_a_parent_that_is_parking_and_then_wakes_it(nodes):
             second.end(child)
     second.end(child)
     assert parent.runs_again()
+
+
+def test_host_looks_again_when_the_jobs_that_it_could_lock_may_not_start(hosts):
+    busy, idle = hosts
+    busy.submit(concurrency=1, queue="other")
+    busy.claim(queue="other")
+    held_back = busy.submit(concurrency=1)
+    locked = busy.submit()
+    with busy.writing() as its:
+        its.submit(Submission([new_job(after=[locked])], 0), 9)
+        with idle.writing() as journal:
+            assert journal.claim([Vacancy("default", 1, ahead=3)]) == []
+            assert journal.next_due() == steps.WHILE_ANOTHER_HOST_IS_AT_IT
+    assert (idle.claimed_ids(), idle.job(held_back, "waiting")) == ([locked], "limit")
+
+
+def test_host_that_has_no_free_slot_stops_looking_again(hosts):
+    busy, idle = hosts
+    busy.submit()
+    with busy.writing() as its:
+        its.claim([Vacancy("default", 1)])
+        with idle.writing() as journal:
+            assert journal.claim([Vacancy("default", 1)]) == []
+            assert journal.next_due() == steps.WHILE_ANOTHER_HOST_IS_AT_IT
+    with idle.writing() as journal:
+        journal.claim([])
+        assert journal.next_due() is None
