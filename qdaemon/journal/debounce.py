@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from qdaemon.journal import large_values, placement
-from qdaemon.journal.database import Database
+from qdaemon.journal.database import RULES, Database
 from qdaemon.model.encoding import dumps
 
 LONGEST = 10  # Times its duration, for which a job can be put off in all.
@@ -72,6 +72,8 @@ def release(db: Database, ended: list[int]) -> bool:
             RETURNING id""",
         ended,
     )
+    if successors:
+        db.lock(RULES)  # Or another host could release one from its parents just as we read them.
     placement.place_again(db, successors)
     return bool(successors)
 

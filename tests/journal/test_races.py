@@ -1,6 +1,6 @@
 """Two nodes on PostgreSQL, one of which acts while the other's transaction is open."""
 
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
 
@@ -133,3 +133,20 @@ def test_host_that_has_no_free_slot_stops_looking_again(hosts):
     with idle.writing() as journal:
         journal.claim([])
         assert journal.next_due() is None
+
+
+def test_successor_that_is_being_released_hears_of_its_parents_success(nodes):
+    teller, releaser = nodes
+    teller.submit(unique="k", debounce=1)
+    parent = teller.submit(queue="other")
+    teller.site.now += 1
+    (previous,) = releaser.claim()
+    successor = teller.submit(unique="k", debounce=1, after=[parent])
+    teller.site.now += 1
+    end_untold(teller, *teller.claim(queue="other"))
+    with teller.writing() as journal:
+        journal.advance()
+        with suppress(Contended):
+            end_untold(releaser, previous)
+    releaser.end(previous)
+    assert teller.claimed_ids() == [successor]
