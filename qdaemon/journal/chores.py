@@ -11,7 +11,7 @@ from functools import partial
 from qdaemon.journal import batches, clock, dependencies, endings, inbox, limits, parking, placement
 from qdaemon.journal.database import Database, highest, lowest
 from qdaemon.journal.relatives import Relatives
-from qdaemon.journal.steps import WHILE_ANOTHER_HOST_IS_AT_IT, Allowance
+from qdaemon.journal.steps import WHILE_ANOTHER_HOST_IS_AT_IT, Allowance, Left
 
 Chore = Callable[[], bool]  # False if it could do nothing.
 
@@ -38,8 +38,8 @@ class Chores:
             "tell few": partial(dependencies.tell, db, wide=False),
             "tell many": partial(dependencies.tell, db, wide=True),
             "batches": self._unpack,
-            "inbox": self._let_in,
-            "adopt": self._adopt,
+            "inbox": partial(self._take_in, "inbox", inbox.let_in),
+            "adopt": partial(self._take_in, "adopt", placement.adopt),
             "limits": self._reconsider,
         }
         self._asked_for = frozenset[str]()  # These are too costly to look for on every turn.
@@ -115,15 +115,10 @@ class Chores:
             self._asked_for |= {"adopt"}
         return batches.unpack_or_delete(self._db)
 
-    def _let_in(self) -> bool:
-        if not inbox.let_in(self._db, self._tasks()):
-            self._asked_for -= {"inbox"}
-        return True
-
-    def _adopt(self) -> bool:
-        if not placement.adopt(self._db, self._tasks()):
-            self._asked_for -= {"adopt"}
-        return True
+    def _take_in(self, name: str, step: Callable[[Database, placement.Tasks], Left]) -> bool:
+        if (left := step(self._db, self._tasks())) == "nothing":
+            self._asked_for -= {name}
+        return left != "locked"
 
     def _reconsider(self) -> bool:
         self._last_gate = limits.reconsider(self._db, self._last_gate) or ""

@@ -4,6 +4,7 @@ Nobody is left to refuse one to, so a job that would have been refused ends inst
 It keeps `waiting = 'unchecked'`, so that a retry brings it back here.
 """
 
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from qdaemon.journal import (
@@ -39,25 +40,22 @@ class _Arrival(NamedTuple):
     owner: int
 
 
-def let_in(db: Database, tasks: placement.Tasks) -> bool:
-    """Do one step. True if more may remain."""
+def let_in(db: Database, tasks: placement.Tasks) -> steps.Left:
+    """Do one step. It passes no job by, since with `debounce` the last to come in has its way."""
     debounced = [task for task, its in tasks.items() if its.debounce]
     waiting = db.all(
         f"""SELECT id, coalesce(octet_length(options), 0),
                    CASE WHEN task {db.IN_LIST} OR options LIKE ? THEN {_PAYLOAD_SIZE} END
-            FROM jobs WHERE waiting = 'inbox' ORDER BY id LIMIT ? {db.SKIP_LOCKED}""",
+            FROM jobs WHERE waiting = 'inbox' ORDER BY id LIMIT ?""",
         *(debounced, '%"debounce"%', db.meter.rows),
     )
     if not waiting:
-        return False
-    step = steps.first(waiting, _weigh, db.meter.rows)
-    db.meter.about(jobs := [job for job, *_ in step])
+        return "nothing"
+    db.meter.about(jobs := [job for job, *_ in steps.first(waiting, _weigh, db.meter.rows)])
+    if not (step := _lock_in_order(db, jobs)):
+        return "locked"
     arrivals, failed = [], {}
-    for job, task, overrides, created_at, owner in db.all(
-        f"""SELECT id, left(task, 1000), left(options, {_LONGEST_OPTIONS}), created_at, owner
-            FROM jobs WHERE id {db.IN_LIST} ORDER BY id""",
-        jobs,
-    ):
+    for job, task, overrides, created_at, owner in step:
         try:  # A role that may submit need not have used our client.
             values.name(task)
             given = read_options(values.table(encoding.decode((overrides or "{}").encode())))
@@ -71,7 +69,18 @@ def let_in(db: Database, tasks: placement.Tasks) -> bool:
     if failed:  # Their names go into an index, which has room for only so much.
         db.run(f"UPDATE jobs SET task = left(task, 255) WHERE id {db.IN_LIST}", [*failed])
     endings.end(db, "failed", failed)
-    return len(step) < len(waiting) or len(waiting) == db.meter.rows
+    return "more" if len(step) < len(waiting) or len(waiting) == db.meter.rows else "nothing"
+
+
+def _lock_in_order(db: Database, jobs: list[int]) -> list[Row]:
+    """The first of these, up to one that another host has locked or let in."""
+    rows = db.all(
+        f"""SELECT id, left(task, 1000), left(options, {_LONGEST_OPTIONS}), created_at, owner
+            FROM jobs WHERE id {db.IN_LIST} AND waiting || '' = 'inbox' {db.SKIP_LOCKED}""",
+        jobs,
+    )
+    ours = {row[0]: row for row in rows}
+    return [ours[job] for job in takewhile(ours.__contains__, jobs)]
 
 
 def _weigh(row: Row) -> int:

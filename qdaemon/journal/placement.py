@@ -5,7 +5,7 @@ import json
 from collections import defaultdict
 from collections.abc import Mapping
 
-from qdaemon.journal import limits, marks, tags
+from qdaemon.journal import limits, marks, steps, tags
 from qdaemon.journal.database import RULES, Database
 from qdaemon.model.options import Options
 from qdaemon.model.waiting import place
@@ -69,16 +69,16 @@ def await_task(db: Database, jobs: list[int]) -> None:
     limits.promote_next(db, db.column(sql, jobs))
 
 
-def adopt(db: Database, tasks: Tasks) -> bool:
-    """Place one step of the jobs that waited for a task we have. True if more may remain."""
-    rows = db.all(
-        f"""SELECT id, task, options FROM jobs WHERE waiting = 'task' AND task {db.IN_LIST}
-            LIMIT ? {db.SKIP_LOCKED}""",
-        *(list(tasks), db.meter.rows),
-    )
+def adopt(db: Database, tasks: Tasks) -> steps.Left:
+    """Place one step of the jobs that waited for a task we have."""
+    sql = f"SELECT id FROM jobs WHERE waiting = 'task' AND task {db.IN_LIST} LIMIT ?"
+    if not (waiting := db.column(sql, list(tasks), db.meter.rows)):
+        return "nothing"
+    sql = f"SELECT id, task, options FROM jobs WHERE id {db.IN_LIST} AND waiting || '' = 'task'"
+    if not (rows := db.all(f"{sql} {db.SKIP_LOCKED}", waiting)):
+        return "locked"
     db.meter.about(jobs := [row[0] for row in rows])
-    if jobs:
-        db.lock(RULES)  # Or another host could release one from its parents just as we read them.
+    db.lock(RULES)  # Or another host could release one from its parents just as we read them.
     adopted, tagged = [], []
     for job, task, overrides in rows:
         options = in_force(tasks[task], overrides)
@@ -95,4 +95,4 @@ def adopt(db: Database, tasks: Tasks) -> bool:
     marks.add_moved(db, ((job, queue) for job, queue, *_ in adopted))
     tags.add(db, tagged)
     place_again(db, jobs)
-    return len(jobs) == db.meter.rows
+    return "more" if len(jobs) < len(waiting) or len(waiting) == db.meter.rows else "nothing"

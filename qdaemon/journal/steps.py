@@ -7,9 +7,11 @@ value counts as many rows. Each stage of a turn takes one step, and then more wh
 
 import time
 from collections.abc import Callable, Iterable, Sequence
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 T = TypeVar("T")
+# After a step. With "locked" it did nothing, since another host had the rows that came next.
+Left = Literal["nothing", "more", "locked"]
 
 ROWS = 1000
 BYTES_PER_ROW = 2048  # So a step moves about 2 MiB.

@@ -1,5 +1,6 @@
 """Two nodes on PostgreSQL, one of which acts while the other's transaction is open."""
 
+import json
 from contextlib import closing, suppress
 
 import pytest
@@ -150,3 +151,32 @@ def test_successor_that_is_being_released_hears_of_its_parents_success(nodes):
             end_untold(releaser, previous)
     releaser.end(previous)
     assert teller.claimed_ids() == [successor]
+
+
+def into_inbox(node, payload="[[],{}]", **options):
+    with node.writing() as journal:
+        sql = "SELECT unnest(submit(0, '{t}', ARRAY[?], ARRAY[?]))"
+        return journal.db.value(sql, payload, json.dumps(options))
+
+
+@pytest.mark.parametrize("waiting", ["task", "inbox"])
+def test_node_comes_back_to_a_new_job_that_another_had_locked(nodes, waiting):
+    locker, other = nodes
+    job = locker.submit("new") if waiting == "task" else into_inbox(locker)
+    other.site.now += 3600  # The inbox goes by the server's clock.
+    with locker.writing() as its:
+        its.submit(Submission([new_job(after=[job])], 0), 9)
+        other.do("refresh")
+        assert other.do("next_due") == steps.WHILE_ANOTHER_HOST_IS_AT_IT
+    assert other.claimed_ids() == [job]
+
+
+def test_last_arguments_in_the_inbox_win_though_an_earlier_job_was_locked(nodes):
+    locker, other = nodes
+    first, _ = (into_inbox(locker, f"[[{n}],{{}}]", unique="k", debounce=1) for n in (1, 2))
+    with locker.writing() as its:
+        its.submit(Submission([new_job(after=[first], queue="other")], 0), 9)
+        other.do("refresh")
+    other.do("refresh")
+    other.site.now += 3600
+    assert [claim.payload for claim in other.claim()] == ["[[2],{}]"]
