@@ -81,11 +81,10 @@ class Admission:
             self._full.append(claim.id)
             return False
         if rate is not None:
-            now = self._db.now
-            is_early, one_gap_on = gate.next_at > now, now + seconds_between_starts(rate)
-            # It is further off than one gap if the rate has been raised, or the clock set back.
-            if not is_early or gate.next_at > one_gap_on:
-                gate.next_at = self._next_starts[claim.gate] = one_gap_on
+            db, gap = self._db, seconds_between_starts(rate)
+            is_early = gate.next_at > db.now
+            if not is_early or limits.is_too_far_off(db, gate.next_at, gap):
+                gate.next_at = self._next_starts[claim.gate] = db.now + gap
             if is_early:
                 self._early.append((claim.id, gate.next_at, int(not gate.has_watcher)))
                 gate.has_watcher = True

@@ -12,11 +12,21 @@ from collections.abc import Iterable
 from qdaemon.journal.database import RULES, Database
 from qdaemon.model.options import Options
 
+_LONG_TURN = 1.0  # Seconds.
+
 
 def gate_of(task: str, options: Options) -> str | None:
     if not options.limited:
         return None
     return f"task:{task}" if options.key is None else f"key:{options.key}"
+
+
+def is_too_far_off(db: Database, next_start: float, gap: float) -> bool:
+    """Whether a rate has been raised, or the clock set back, since `next_start` was worked out.
+
+    Another host may have done that after this transaction began, and so from a later time.
+    """
+    return next_start > db.now + gap + (_LONG_TURN if db.lease else 0.0)
 
 
 def unused(db: Database, gates: Iterable[str]) -> set[str]:

@@ -6,6 +6,7 @@ before a job's own limits, and one that those turn away uses up no start.
 
 from collections.abc import Mapping
 
+from qdaemon.journal import limits
 from qdaemon.journal.database import RULES, Database
 from qdaemon.model.values import seconds_between_starts
 
@@ -44,7 +45,7 @@ class QueueRates:
         next_at = db.value("SELECT next_at FROM rates WHERE gate = ?", _gate(queue)) or 0
         if next_at <= db.now:
             return most
-        if next_at > db.now + most * gap:  # The rate has been raised, or the clock set back.
+        if limits.is_too_far_off(db, next_at, most * gap):
             self.note_starts(queue, most)
         else:
             self._opens_at[queue] = next_at

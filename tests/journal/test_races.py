@@ -180,3 +180,20 @@ def test_last_arguments_in_the_inbox_win_though_an_earlier_job_was_locked(nodes)
     other.do("refresh")
     other.site.now += 3600
     assert [claim.payload for claim in other.claim()] == ["[[2],{}]"]
+
+
+@pytest.mark.parametrize("limited", ["task", "queue"])
+def test_turn_that_began_before_anothers_start_does_not_bring_the_next_one_forward(nodes, limited):
+    first, late = nodes
+    site, options = first.site, {"rate": "1/s"} if limited == "task" else {}
+    for node in nodes if limited == "queue" else ():
+        node.do("set_queue_rates", {"default": "1/s"})
+    first.submit_all([new_job(**options)] * 2)
+    with late.writing() as journal:
+        site.now += 0.25
+        assert len(first.claim(1)) == 1
+        assert journal.claim([Vacancy("default", 1)]) == []
+    site.now += 0.875
+    assert late.claim() == []
+    site.now += 0.125
+    assert len(late.claim()) == 1
