@@ -107,6 +107,7 @@ class Journal:
                 yield
         except BaseException:
             self._chores.rolled_back()
+            self._claimer.rates.forget()
             self.db.remembered.forget()
             raise
         self._clock.committed()

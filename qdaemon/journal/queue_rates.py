@@ -26,6 +26,10 @@ class QueueRates:
 
     def set(self, rates: Mapping[str, str]) -> None:
         self._gaps = {queue: seconds_between_starts(rate) for queue, rate in rates.items()}
+        self.forget()
+
+    def forget(self) -> None:
+        """After a rollback, only the journal knows which starts have counted."""
         self._opens_at.clear()
 
     def next_due(self) -> float | None:

@@ -4,6 +4,7 @@ from collections import Counter
 
 import pytest
 
+from qdaemon.journal import Vacancy
 from tests.journal.node import new_job
 
 
@@ -52,3 +53,11 @@ def test_a_new_rate_applies_at_once(site, node):
     assert len(node.claim()) == 1
     node.do("set_queue_rates", {})
     assert len(node.claim()) == 3
+
+
+def test_start_that_is_rolled_back_does_not_count(node):
+    job = paced(node, "1/d").submit()
+    with pytest.raises(InterruptedError), node.writing() as journal:
+        assert journal.claim([Vacancy("default", 1)])
+        raise InterruptedError
+    assert node.claimed_ids() == [job]
