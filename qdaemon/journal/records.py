@@ -15,6 +15,10 @@ from qdaemon.model.job import Claim
 from qdaemon.model.workflow import Wait, WaitKind, WaitOutcome, over_the_limit
 
 _ONE_WAIT = f"{parking.WAIT} FROM records AS wait WHERE job = ? AND name = ? AND kind = ?"
+_IS_BEING_CANCELLED = """
+    SELECT cancel = 1 OR EXISTS (
+        SELECT 1 FROM follow_ups WHERE job = jobs.id AND what = 'restore children'
+    ) FROM jobs WHERE id = ?"""  # Or it was, and its children have yet to be queued again.
 
 
 class Stale(Refused):
@@ -65,6 +69,8 @@ class Records:
         """
         db = self._db
         self.owner_of(claim)
+        if kind == "join" and db.value(_IS_BEING_CANCELLED, claim.id):
+            raise Stale  # It would fail for its children's cancel, and a retry would not undo that.
         limit = (until, None) if seconds is None else (db.now + seconds, db.clock_shift)
         db.run(
             """INSERT INTO records (job, name, kind, began_at, until, clock)

@@ -6,6 +6,7 @@ import pytest
 
 from qdaemon.journal import Batch, Submission, steps
 from qdaemon.journal.records import Stale
+from qdaemon.journal.relatives import Relatives
 from qdaemon.model.errors import Refused
 from qdaemon.settings.schema import Retention
 from tests.journal.node import new_job
@@ -248,3 +249,20 @@ def test_job_that_is_being_cancelled_spawns_nothing(node, parent):
     with pytest.raises(Stale):
         parent.spawn(1)
     assert node.claim() == []
+
+
+@pytest.mark.parametrize("is_being_restored", [False, True])
+def test_join_does_not_see_children_that_were_cancelled_from_above(node, is_being_restored):
+    parent = Parent(node)
+    parent.spawn(1)
+    child = Parent(node, *node.claim())
+    child.spawn(1)
+    node.end(parent.claim, "gave_up")
+    if is_being_restored:
+        with node.writing() as journal:
+            journal.retry([parent.id])
+            Relatives(journal.db).follow_up()
+    with pytest.raises(Stale):
+        child.wait("join")
+    node.do("retry", [parent.id])
+    assert child.wait("join") is None
