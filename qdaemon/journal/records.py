@@ -133,10 +133,10 @@ class Records:
 
         step = steps.first(children, weigh, db.meter.rows)
         db.meter.count_bytes(sum(sizes[job] for job in step))
-        sql = f"""SELECT id, coalesce(error, {large_values.whole("result")}), task FROM jobs
-                  WHERE id {db.IN_LIST}"""
+        sql = f"""SELECT id, state, coalesce(error, {large_values.whole("result")}), task
+                  FROM jobs WHERE id {db.IN_LIST}"""
         found = {job: rest for job, *rest in db.all(sql, step)}
-        return [(job, states.get(job), *found.get(job, (None, None))) for job in step]
+        return [(job, *found.get(job, (None, None, None))) for job in step]
 
     def send(self, job: int, name: str, value: str) -> bool:
         """Keep an event, and wake the job if it waits for that. False if the wait has timed out."""

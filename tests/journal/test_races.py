@@ -197,3 +197,19 @@ def test_turn_that_began_before_anothers_start_does_not_bring_the_next_one_forwa
     assert late.claim() == []
     site.now += 0.125
     assert len(late.claim()) == 1
+
+
+def test_childs_state_goes_with_its_result_though_it_is_retried_meanwhile(nodes, monkeypatch):
+    first, second = nodes
+    parent = Parent(first)
+    (child,) = parent.spawn(1)
+    second.end(*second.claim(), "failed")
+
+    def succeed_first(*args, real=steps.first):
+        monkeypatch.setattr(steps, "first", real)
+        second.do("retry", [child])
+        second.end(*second.claim(), result="7")
+        return real(*args)
+
+    monkeypatch.setattr(steps, "first", succeed_first)
+    assert parent.do("ends_of", [child]) == [(child, "succeeded", "7", "t")]
