@@ -28,6 +28,7 @@ class Clock:
         self._asked_at = 0.0
         # How far its clock is ahead of ours, at least and at most: we cannot tell when it was read.
         self._lead = self._last_lead = (-math.inf, math.inf)
+        self._shift = 0.0  # As it was when the lead was measured. Another host may add to it later.
         self._last_shift: float | None = None
 
     def before(self) -> None:
@@ -36,16 +37,20 @@ class Clock:
     def check(self) -> None:
         db = self._db
         self._lead = (db.now - _uptime(), db.now - self._asked_at)
-        if self._last_shift is not None and not self._jump():
-            return
+        if self._last_shift is None or self._jump():
+            self._catch_up()
+        self._shift = db.clock_shift
+
+    def committed(self) -> None:
+        self._last_lead, self._last_shift = self._lead, self._shift
+
+    def _catch_up(self) -> None:
+        db = self._db
         db.clock_shift = shift = db.value(f"SELECT shift FROM clock {db.FOR_UPDATE}")
         jump = self._jump(recorded=shift - (self._last_shift or 0))  # By a node that was first.
         # A host whose machine was paused sees the server's clock jump forward, though it did not.
         if jump < 0 or (jump > 0 and not db.lease):
             self._record(jump)
-
-    def committed(self) -> None:
-        self._last_lead, self._last_shift = self._lead, self._db.clock_shift
 
     def _jump(self, recorded: float = 0.0) -> float:
         """How far the clock has surely jumped since the last commit, beyond what is recorded."""

@@ -108,3 +108,15 @@ def test_wait_that_begins_just_after_a_jump_is_not_moved(time):
     node.submit(delay=60)
     node.catch_up()
     assert node.do("next_due") == 60
+
+
+@pytest.mark.parametrize("site", ["postgres"], indirect=True)
+def test_jump_that_another_node_records_during_a_turn_counts_once(time):
+    slow, other = time.join(), time.join()
+    slow.submit(delay=60)
+    with slow.writing() as journal:
+        time.is_set(-HOUR)
+        other.catch_up()
+        journal.next_due()
+    slow.catch_up()
+    assert slow.do("next_due") == 60
