@@ -229,6 +229,10 @@ class Daemon:
     def wait_for_log(self, text):
         wait_for(lambda: text in self.log, f"{text!r} in the log")
 
+    def wait_for_node(self, state):
+        """Until the journal has one in that state. On a slow disk, the log says so sooner."""
+        wait_for(lambda: state in [node["state"] for node in self.status()["nodes"]], state)
+
     def http(self, method, path, body=None, headers=None):
         """Return the status and the body, which is parsed if it is JSON."""
         data = body if body is None or isinstance(body, bytes) else json.dumps(body)

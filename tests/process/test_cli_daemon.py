@@ -131,6 +131,7 @@ def test_after_an_upgrade_status_lists_the_lingering_process_with_its_job(daemon
     job = holding(daemon.start())
     old = daemon.pid
     assert f"Pid {old} exits once" in daemon.cli("upgrade").stdout
+    daemon.wait_for_node("lingering")
     (node,) = [row for row in rows(daemon.cli("status").stdout) if "lingering" in row]
     assert (node[1], node[-2], node[-1]) == (str(old), str(daemon.home), str(job.id))
 

@@ -237,7 +237,7 @@ def test_idle_process_stays_for_the_unready_delay(daemon):
 
 
 def test_backstop_ends_a_process_whose_job_takes_the_gil_during_the_drain(daemon):
-    daemon.configure("[shutdown]\ndeadline = 1\nflush_timeout = 0.3")
+    daemon.configure("[shutdown]\ndeadline = 2\nflush_timeout = 0.3")
     daemon.add_module("""
         import re
 
@@ -251,6 +251,7 @@ def test_backstop_ends_a_process_whose_job_takes_the_gil_during_the_drain(daemon
     job = daemon.submit("extra.hog")
     daemon.wait_for_ledger("start")
     begin_stop(daemon)
+    daemon.wait_for_node("stopping")
     daemon.open_gate("hog")
     assert daemon.wait() == -signal.SIGKILL
 

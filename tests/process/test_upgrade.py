@@ -121,7 +121,7 @@ def test_job_of_a_task_that_only_the_old_process_has_waits_in_peace(daemon):
     daemon.wait_for_ledger("start a")
     deploy(daemon, "less")
     daemon.upgrade()
-    daemon.wait_for_log("draining")
+    daemon.wait_for_node("lingering")
     daemon.http("POST", "/v1/quiet")  # Or the new process would undo what the old one does.
     job = daemon.submit("app.dropped")
     looked_often_by = time.monotonic() + 0.5
@@ -280,7 +280,7 @@ def test_stop_kills_an_old_process_that_is_frozen(daemon):
     job = daemon.submit("hold", "a")
     daemon.wait_for_ledger("start a")
     daemon.upgrade()
-    daemon.wait_for_log("draining")
+    daemon.wait_for_node("lingering")
     os.kill(daemon.process.pid, signal.SIGSTOP)
     daemon.stop()
     assert daemon.process.returncode == -signal.SIGKILL
@@ -318,7 +318,7 @@ def test_old_process_with_nothing_to_record_does_not_ask_for_the_write_lock(daem
     daemon.start().submit("hold", "a")
     daemon.wait_for_ledger("start a")
     daemon.upgrade()
-    wait_for(lambda: daemon.status()["nodes"][0]["state"] == "lingering")
+    daemon.wait_for_node("lingering")
     with journal_locked(daemon):
         for _ in range(2):  # The second takes long enough for the old process to give up too.
             assert daemon.http("POST", "/v1/jobs", {"task": "jobs.echo"})[0] == 503

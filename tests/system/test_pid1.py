@@ -113,6 +113,7 @@ def test_a_job_that_holds_the_gil_through_a_stop_ends_in_137_and_a_killed_report
     daemon.wait_for_ledger("started")
     os.kill(init, signal.SIGTERM)
     wait_for(lambda: daemon.heard("STOPPING=1"))
+    daemon.wait_for_node("stopping")
     daemon.open_gate()
     assert daemon.wait() == 137
     start(daemon)
