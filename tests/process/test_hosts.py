@@ -139,18 +139,15 @@ def test_host_takes_only_the_tasks_that_it_has(fleet):
 
 
 def test_each_tick_of_a_schedule_fires_on_one_host(fleet):
-    schedule = '[schedules.often]\ncron = "* * * * *"\ntask = "jobs.echo"\noverlap = true\n'
+    schedule = '[schedules.rare]\ncron = "0 0 29 2 *"\ntask = "jobs.echo"\noverlap = true\n'
     hosts = fleet.start(2, schedule)
     # A tick that is overdue for both, and a reload that has each look at it.
-    fleet.sql("UPDATE qdaemon.schedules SET last_tick = last_tick - 3600")
+    fleet.sql("UPDATE qdaemon.schedules SET last_tick = last_tick - 2 * 1461 * 86400")
     with ThreadPoolExecutor() as pool:
         list(pool.map(lambda host: host.client.request("POST", "/v1/reload"), hosts))
     for host in hosts:
         host.submit("add", 1, 2).result(30)
-    minutes = fleet.sql(
-        "SELECT count(*) FROM qdaemon.jobs WHERE schedule = 'often' GROUP BY floor(created_at / 60)"
-    )
-    assert set(minutes) == {(1,)}
+    assert fleet.sql("SELECT count(*) FROM qdaemon.jobs WHERE schedule = 'rare'") == [(1,)]
 
 
 def test_output_stays_on_its_host_until_any_host_prunes_the_job(fleet):

@@ -52,8 +52,8 @@ def test_downtime_is_made_up_by_one_run(daemon, ending):
         journal.execute("UPDATE schedules SET last_tick = last_tick - 5 * 1461 * 86400")
 
     assert len(fired(daemon.start())) == 1
+    daemon.wait_for_log("schedule tick missed 4 ticks")
     assert len(fired(daemon.restart(ending))) == 1
-    assert "schedule tick missed 4 ticks" in daemon.log
     assert (
         daemon.metrics()['qdaemon_schedule_missed_ticks_total{reason="late",schedule="tick"}'] == 4
     )
@@ -145,7 +145,7 @@ def test_an_administrator_finds_a_failure_and_clears_it(daemon):
     assert (first.returncode, first.stdout, daemon.metrics()[failed]) == (1, "at 1\n", 1)
 
     made = daemon.cli(
-        "schedule", "mine", "--cron=@yearly", "--retries=2", "jobs.add", 1, "-k", "b=2"
+        "schedule", "mine", f"--cron={LEAP_DAY}", "--retries=2", "jobs.add", 1, "-k", "b=2"
     )
     assert " is next due at " in made.stdout
     _, nightly, mine = daemon.cli("schedules").stdout.splitlines()

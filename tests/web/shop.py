@@ -8,8 +8,8 @@ MARKUP = """'"></pre></title><img src=x onerror=alert(1)><script>alert(2)</scrip
 SETTINGS = """
 [queues.default]
 workers = 8
-[schedules.yearly]
-cron = "0 0 1 1 *"
+[schedules.rare]
+cron = "0 0 29 2 *"
 task = "jobs.echo"
 """
 
@@ -84,7 +84,7 @@ def fill_with_markup(daemon):
         "running": daemon.submit("shop.report", MARKUP, "never"),
     }
     jobs["queued"] = daemon.submit("echo", after=[jobs["workflow"].id], unique=MARKUP)
-    schedule = {"cron": "0 0 1 1 *", "task": "jobs.fail", "args": [MARKUP]}
+    schedule = {"cron": "0 0 29 2 *", "task": "jobs.fail", "args": [MARKUP]}
     client.request("PUT", "/v1/schedules/loud", schedule)
     scheduled = client.handle(client.request("POST", "/v1/schedules/loud/trigger")["job"])
     for job in (jobs["succeeded"], jobs["failed"], jobs["command"], scheduled):

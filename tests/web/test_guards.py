@@ -61,7 +61,7 @@ def fingerprint(daemon):
 
 
 def every_action(port):
-    form = {"queue": "default", "schedule": "yearly", "name": MARKUP, "before": 999}
+    form = {"queue": "default", "schedule": "rare", "name": MARKUP, "before": 999}
     for path in actions.BY_PATH:
         yield path, form | {"job": port.jobs["failed" if path == "/retry" else "workflow"].id}
 

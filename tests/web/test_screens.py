@@ -143,7 +143,7 @@ def test_no_token_is_offered_a_command_to_run_and_no_preview_counts_one(port, da
     assert allowed == everything | {"count": everything["count"] - 1}
     assert not [link for link in operator.get("/failures").links if re.search("retry.*%28", link)]
 
-    daemon.client.request("PUT", "/v1/schedules/sweep", {"cron": "0 0 1 1 *", "command": ["true"]})
+    daemon.client.request("PUT", "/v1/schedules/sweep", {"cron": "0 0 29 2 *", "command": ["true"]})
     offered = [to for to, its in operator.get("/schedules").actions if "sweep" in its["schedule"]]
     daemon.client.request("DELETE", "/v1/schedules/sweep")
     assert offered == ["/disable"]
@@ -200,17 +200,17 @@ def test_a_workflow_is_a_tree_and_takes_an_event(daemon, operator):
 def test_a_schedule_is_run_now_and_disabled(operator):
     page = operator.get("/schedules")
     assert "none yet" in page.text
-    assert re.search(r"Submitted job \d+ for yearly", operator.press(page, "/trigger").text)
+    assert re.search(r"Submitted job \d+ for rare", operator.press(page, "/trigger").text)
     wait_for(lambda: "succeeded" in operator.get("/schedules").text)
-    assert len(listed(operator.get("/jobs?schedule=yearly"))) == 1
-    assert "yearly is disabled" in (page := operator.press(page, "/disable")).text
-    assert "yearly is enabled" in operator.press(page, "/enable").text
+    assert len(listed(operator.get("/jobs?schedule=rare"))) == 1
+    assert "rare is disabled" in (page := operator.press(page, "/disable")).text
+    assert "rare is enabled" in operator.press(page, "/enable").text
 
 
 def test_schedules_of_one_name_are_told_apart_by_their_owners(port, daemon, operator):
     clients = [daemon.client, port.client("submitter")]
     for client in clients:
-        client.request("PUT", "/v1/schedules/digest", {"cron": "0 0 1 1 *", "task": "jobs.echo"})
+        client.request("PUT", "/v1/schedules/digest", {"cron": "0 0 29 2 *", "task": "jobs.echo"})
     text = operator.get("/schedules").text
     for client in clients:
         client.request("DELETE", "/v1/schedules/digest")

@@ -24,7 +24,7 @@ argv = ["sh", "-c", "echo $0; exit 1", "{{password}}"]
 params = {{ password = "[a-z0-9-]+" }}
 redact = ["password"]
 [schedules.declared]
-cron = "0 0 1 1 *"
+cron = "0 0 29 2 *"
 task = "vault.log_in"
 args = ["u", "{SECRET}"]
 """
@@ -74,7 +74,7 @@ def port(new_shared_daemon):
         "stored": {"task": "vault.log_in", "kwargs": {"user": "u", "password": SECRET}},
         "added": {"task": "jobs.fail", "args": [SECRET], "redact": ["message"]},
     }.items():
-        client.request("PUT", f"/v1/schedules/{name}", {"cron": "0 0 1 1 *", **job})
+        client.request("PUT", f"/v1/schedules/{name}", {"cron": "0 0 29 2 *", **job})
     port.schedules = [
         each["id"] for each in daemon.client.request("GET", "/v1/schedules")["schedules"]
     ]
