@@ -273,8 +273,8 @@ def test_resend_gets_the_first_answer_from_a_release_that_would_refuse_the_job(d
 def test_resend_gets_the_first_answer_while_submissions_are_refused(daemon):
     daemon.configure("[shutdown]\nrefuse_submissions = true").start()
     first = daemon.http("POST", "/v1/jobs", ADD, {"Idempotency-Key": "k"})
-    held = daemon.submit("hold", 1)
-    wait_for(lambda: held.info()["state"] == "running")
+    daemon.submit("hold", 1)
+    daemon.wait_for_ledger("start 1")
     daemon.send(signal.SIGTERM)
     wait_for(lambda: daemon.http("POST", "/v1/jobs", ADD)[0] == 503)
     assert daemon.http("POST", "/v1/jobs", ADD, {"Idempotency-Key": "k"}) == first

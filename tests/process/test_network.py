@@ -192,8 +192,8 @@ def test_it_passes_through_an_upgrade_and_takes_jobs_during_a_drain(daemon, open
     assert daemon.process.wait(PATIENCE / 3) == 0
     assert port.ask("viewer", "GET", "/v1/status")[1]["pid"] == pid
 
-    held = daemon.submit("hold", "held")
-    wait_for(lambda: held.info()["state"] == "running")
+    daemon.submit("hold", "held")
+    daemon.wait_for_ledger("start held")
     daemon.send(signal.SIGTERM)
     wait_for(lambda: port.ask(None, "GET", "/readyz")[0] == 503)
     id = port.ask("submitter", "POST", "/v1/jobs", ADD)[1]["id"]

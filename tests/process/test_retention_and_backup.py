@@ -27,7 +27,7 @@ def test_old_jobs_and_their_output_go_but_ids_are_not_reused(daemon, ending):
 
     daemon.configure("[retention]\nfailed = 0.1").client.request("POST", "/v1/reload")
     wait_for(lambda: counts(daemon) == {"queued": 1})
-    assert list((daemon.state_dir / "output").iterdir()) == []
+    wait_for(lambda: not os.listdir(daemon.state_dir / "output"), "the last output to go")
     assert queued.id > newest.id
 
 

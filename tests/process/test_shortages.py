@@ -82,6 +82,7 @@ def test_jobs_wait_while_no_process_can_start(daemon, number):
     jobs = submit_each_kind(daemon)
     wait_for(lambda: daemon.ledger.count("refused") >= 4)
     assert daemon.http("GET", "/readyz")[0] == 503
+    daemon.wait_for_log("so jobs wait")
     assert daemon.log.count("so jobs wait") == 1
     daemon.open_gate("release")
     assert_each_ran_once(daemon, jobs)
