@@ -102,6 +102,7 @@ TASKS = """
 
     @qdaemon.task
     async def breaks_the_loop():
+        await gate()
         os.close(asyncio.get_running_loop()._selector.fileno())
         await asyncio.sleep(600)
 """
@@ -179,6 +180,7 @@ def test_collecting_garbage_while_the_loop_is_watched_neither_freezes_nor_crashe
 
 
 def test_the_daemon_exits_if_a_loop_dies(daemon):
-    configured(daemon).start().submit("extra.breaks_the_loop", delay=0.1)
+    configured(daemon).start().submit("extra.breaks_the_loop")
+    daemon.open_gate()
     assert daemon.wait() == 70
     assert "the default-loop thread has died" in daemon.log

@@ -54,6 +54,7 @@ MISCHIEF = """
 
     @qdaemon.task
     def break_every_start():
+        await_gate("go")
         pool.Run = None
 
     @qdaemon.task
@@ -78,6 +79,13 @@ def daemon(daemon):
         queues.apart = { workers = 1, isolation = "process" }
     """
     return daemon.configure(queues).add_module(MISCHIEF).start()
+
+
+def submit_fatal(daemon, task, *args, **options):
+    """The job starts only once its submission has been answered."""
+    first = daemon.submit("hold", "first", "answered")
+    daemon.submit(task, *args, after=[first.id], **options)
+    daemon.open_gate("answered")
 
 
 def test_a_worker_that_dies_is_replaced_and_its_job_counts_a_crash(daemon):
@@ -110,7 +118,7 @@ def test_a_log_that_raises_costs_no_outcome_worker_or_later_timeout(daemon):
 def test_the_death_of_a_thread_that_is_needed_ends_the_daemon(daemon, thread):
     held = daemon.submit("hold", 1, queue="other")
     daemon.wait_for_ledger("start 1")
-    daemon.submit("extra.kill", thread, delay=0.2, timeout=0.5, rerun=False)
+    submit_fatal(daemon, "extra.kill", thread, timeout=0.5, rerun=False)
     wait_for(lambda: "thrown" in daemon.ledger or daemon.process.poll() is not None)
     with suppress(OSError, HTTPException):
         daemon.http("GET", "/healthz")  # Wakes the http thread.
@@ -131,14 +139,15 @@ def test_the_death_of_a_thread_that_is_needed_ends_the_daemon(daemon, thread):
     ],
 )
 def test_a_loss_that_raises_nothing_ends_the_daemon_too(daemon, task, why):
-    daemon.submit(f"extra.{task}", delay=0.2)
+    submit_fatal(daemon, f"extra.{task}")
     assert daemon.wait() == 70
     assert why in daemon.log if why else "descriptor" in daemon.log
 
 
 def test_workers_that_can_start_nothing_are_not_replaced_for_ever(daemon):
-    daemon.submit("extra.break_every_start").result(30)
-    daemon.submit("echo", delay=0.2)
+    first = daemon.submit("extra.break_every_start")
+    daemon.submit("echo", after=[first.id])
+    daemon.open_gate()
     assert daemon.wait() == 70
 
 
