@@ -212,7 +212,11 @@ def test_a_task_that_is_left_behind_is_no_job_and_lasts_until_the_loop_closes(po
 def test_a_job_that_blocks_the_loop_is_named_and_becomes_an_obstacle(
     pool, caplog, monkeypatch, in_a_subtask
 ):
-    monkeypatch.setattr(loop_watch, "_LOOK_EVERY", 0.001)
+    async def blocks_the_loop():
+        # Only now, or the watch could name the job while load holds it up on its way here.
+        monkeypatch.setattr(loop_watch, "_LOOK_EVERY", 0.001)
+        tasks.released.wait(PATIENCE)
+
     start(pool, forever)
     monkeypatch.setattr(loop_watch, "_LOG_EVERY", 0)
     culprit = start(pool, partial(awaits, blocks_the_loop, in_a_subtask))
