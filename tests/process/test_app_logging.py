@@ -143,7 +143,7 @@ def test_nothing_silences_the_daemon(daemon, accident):
 
 
 def test_a_hung_handler_holds_up_no_outcome_signal_or_stop(daemon):
-    daemon.configure("queues.default.workers = 1\nshutdown = { deadline = 1, flush_timeout = 0.5 }")
+    daemon.configure("queues.default.workers = 1\nshutdown = { deadline = 1, flush_timeout = 2 }")
     # At this level asyncio logs too, from the thread that serves HTTP.
     daemon.add_module(f"{TASKS}\n    logging.basicConfig(handlers=[Hanging()], level=10)").start()
     for _ in range(3):

@@ -42,7 +42,7 @@ TASKS = """
         kept.append(ThreadPoolExecutor().submit(threading.Event().wait))
         atexit.register(note, "atexit")
 """
-SHORT = "shutdown = { deadline = 0.3, flush_timeout = 0.5 }"
+SHORT = "shutdown = { deadline = 0.3, flush_timeout = 2 }"
 
 
 @pytest.fixture(params=["thread", "process"])
