@@ -58,6 +58,7 @@ class Slots:
         self.held = 0  # Claims that are waiting, running, or ended and not yet collected.
         self._mean_duration = _WORK_AHEAD * 4
         self._filled_at = 0.0
+        self._withdrawn = False  # Then all that waits is the word for a busy worker to go home.
 
     def room(self, reserved: int) -> tuple[int, int]:
         """How many jobs to claim for free slots, and how many more ahead of them.
@@ -75,6 +76,7 @@ class Slots:
         if not self.crew.has_waiting():
             self._filled_at = time.monotonic()
         self.held += len(claims)
+        self._withdrawn = False
         put = self.crew.put
         for claim in claims:
             put(claim)
@@ -85,7 +87,7 @@ class Slots:
 
     @property
     def claimed_ahead(self) -> bool:
-        return self.held > self.size and self.crew.has_waiting()
+        return self.held > self.size and not self._withdrawn and self.crew.has_waiting()
 
     def withdraw_if_stale(self) -> list[Claim]:
         """Those that were a bad guess, or that a reload has left with the crew that it replaced."""
@@ -96,6 +98,7 @@ class Slots:
         return other.withdraw() if other.has_waiting() else []
 
     def withdraw(self) -> list[Claim]:
+        self._withdrawn = True
         return self.single.withdraw() + self.multiple.withdraw()
 
 
