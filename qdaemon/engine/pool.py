@@ -163,12 +163,18 @@ class Pool:
 
     def follow(self, shared: SharedState) -> None:
         """Act on pauses and cancels."""
-        self._paused = shared.paused
+        self._paused, any_waits = shared.paused, False
         for claim in filter(None, map(self.held.get, shared.cancelled)):
             if not claim.cancelled:
                 claim.cancelled = True  # A worker that has yet to start it sees this.
                 if run := self._runs.get(claim):
                     run.end_early("cancel")
+                else:
+                    any_waits = True
+        if any_waits:
+            for worker in self._workers.copy():
+                if isinstance(worker, WorkerWithSidelines):
+                    worker.give_back_cancelled()
 
     @property
     def claimed_ahead(self) -> bool:

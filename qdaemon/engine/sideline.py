@@ -33,6 +33,9 @@ class Sideline:
 
     def add(self, claim: Claim) -> None:
         with self._changed:
+            if claim.cancelled:
+                self._pool.give_back(claim)
+                return
             if len(self._waiting) >= self._idle and self._workers < self._most:
                 try:
                     self._hire()
@@ -42,6 +45,15 @@ class Sideline:
                     return
             self._waiting.append(claim)
             self._changed.notify()
+
+    def give_back_cancelled(self) -> None:
+        with self._changed:
+            claims, self._waiting = self._waiting, deque()
+            for claim in claims:
+                if claim.cancelled:
+                    self._pool.give_back(claim)
+                else:
+                    self._waiting.append(claim)
 
     def close(self) -> None:
         """Give back the claims that wait, and send each worker home after its job."""
@@ -85,6 +97,11 @@ class WorkerWithSidelines(Worker):
         super().work()
         self._for_threads.join()
         self._for_suspects.join()
+
+    def give_back_cancelled(self) -> None:
+        """For any thread. They might wait for as long as the jobs ahead of them take."""
+        self._for_threads.give_back_cancelled()
+        self._for_suspects.give_back_cancelled()
 
     def _next_claim(self) -> Claim | None:
         for claim in self._all_claims:
