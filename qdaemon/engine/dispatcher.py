@@ -94,15 +94,15 @@ class Dispatcher:
 
         return self.call(work_then_refresh, insist=insist)
 
-    def flush(self) -> Future[None]:
-        """Answer once the outcome of every run that has ended is on disk."""
+    def flush(self, *, sync: bool = True) -> Future[None]:
+        """Answer once the outcome of every run that has ended is on disk, or only committed."""
         flushed: Future[None] = Future()
 
         def check(committed: object = None) -> None:
             if committed and not (self._outcomes or self.pool.has_outcomes):
                 flushed.set_result(None)
             else:
-                self.call(lambda journal: None, insist=True).add_done_callback(check)
+                self.call(lambda journal: None, insist=True, sync=sync).add_done_callback(check)
 
         check()
         return flushed
@@ -177,6 +177,7 @@ class Dispatcher:
         self._answer(answers)
         if outcomes:
             self.on_finished(outcomes)
+        self._recorder.committed()
         self._pruner.committed()
         self._sampler.committed()
         self.lingering_runs.committed()
@@ -281,13 +282,15 @@ class Dispatcher:
         """Nothing of the turn was stored. Return how long to sleep before the next."""
         request, self._applying = self._applying, None
         self._refresh_at = 0.0
+        is_passing = isinstance(error, JournalUnavailable | MemoryError | OSError)  # Or a shortage.
+        self._recorder.rolled_back(try_again=is_passing)  # Else the progress may be the cause.
         self._scheduler.forget()
         self._notifier.forget()
         self._pruner.forget()
         self.lingering_runs.forget()
         if isinstance(error, Contended):
             return 0.0
-        if isinstance(error, JournalUnavailable | MemoryError | OSError):  # Or a shortage.
+        if is_passing:
             self._wait_for_storage(str(error) or "the daemon is out of memory")
             return _WHILE_FAILING
         if request:

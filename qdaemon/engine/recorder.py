@@ -25,11 +25,12 @@ class _Progress(NamedTuple):
 
 
 class JournalRecorder:
-    """Workers call `checkpoint`, `ask` and `progress`; the dispatcher calls `flush`."""
+    """Workers call `checkpoint`, `ask` and `progress`; the dispatcher calls the rest."""
 
     def __init__(self, mailbox: Mailbox) -> None:
         self._mailbox = mailbox
         self._unwritten: dict[int, _Progress] = {}
+        self._uncommitted: list[_Progress] = []
         self._written_at = 0.0
         self._workflows = Workflows(lambda work, **how: mailbox.call(work, **how).result())
 
@@ -68,7 +69,8 @@ class JournalRecorder:
         reports = []
         last = {each.claim.id for each in ended if each.claim.id in self._unwritten}
         for job in last.union(list(self._unwritten)[: steps.ROWS]):
-            claim, done, total, (first_at, first_done) = self._unwritten.pop(job)
+            self._uncommitted.append(report := self._unwritten.pop(job))
+            claim, done, total, (first_at, first_done) = report
             ends_at = None
             if total is not None and total >= done > first_done:
                 left = (time.time() - first_at) * ((total - done) / (done - first_done))
@@ -76,3 +78,12 @@ class JournalRecorder:
             reports.append((claim, dumps({"done": done, "total": total, "ends_at": ends_at})))
         journal.progress(reports)
         return _PROGRESS_EVERY
+
+    def committed(self) -> None:
+        self._uncommitted.clear()
+
+    def rolled_back(self, *, try_again: bool) -> None:
+        """The next flush may write that progress again, unless a job has reported since."""
+        reports, self._uncommitted = self._uncommitted, []
+        for report in reports if try_again else ():
+            self._unwritten.setdefault(report.claim.id, report)
