@@ -25,6 +25,10 @@ class Waiters:
         self._events: dict[int, set[asyncio.Event]] = defaultdict(set)
         self._looking: asyncio.Task[None] | None = None
 
+    def __bool__(self) -> bool:
+        """Any thread may ask."""
+        return bool(self._events)
+
     @contextmanager
     def watching(self, job: int) -> Iterator[Wait]:
         self._loop = asyncio.get_running_loop()

@@ -136,8 +136,13 @@ class Stop:
 
     def _stop_serving(self, flush_by: float) -> None:
         """Requests in flight get a share of the flush's time; the journal must have the rest."""
-        share = _left(flush_by) / 3
-        futures.wait([self._service.server.close(patience=min(share / 2, 0.25))], share)
+        server, share = self._service.server, _left(flush_by) / 3
+        close_by = time.monotonic() + share
+        if server.has_waiters:  # Or they are told that the drain's last jobs are still running.
+            futures.wait([self._dispatcher.flush(sync=False)], share / 2)
+        closed = server.close(patience=min(_left(close_by) / 2, 0.25))
+        closed.add_done_callback(lambda _: signals.wake())
+        self._loop.wait(closed.done, until=lambda: close_by)  # Some requests wait for this thread.
         if not self._budget.handed_over:
             listeners.remove_files(self._service.listeners)
 

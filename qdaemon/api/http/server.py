@@ -34,6 +34,10 @@ class Server:
         """Accept from these and no others. Any over TCP but `network` serves only metrics."""
         return self._in_loop(self._listen_on(listeners, network))
 
+    @property
+    def has_waiters(self) -> bool:
+        return bool(self._backend.waiters)
+
     def wake(self) -> None:
         self._loop.call_soon_threadsafe(self._count_turn)
 
