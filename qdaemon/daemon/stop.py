@@ -83,7 +83,7 @@ class Stop:
         )
         service.jobs_at_stop = service.jobs_in_progress()
         self._pool.drain()
-        futures.wait([noted], _NOTE_TIMEOUT)  # So whoever sees us stopping can rely on the note.
+        futures.wait([noted], _NOTE_TIMEOUT)  # So that, on a sound disk, it precedes the news.
         service.state = "draining"
         self._loop.beat_now()
         jobs, left = counted(service.jobs_at_stop, "running job"), budget.deadline - budget.began

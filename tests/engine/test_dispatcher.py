@@ -9,7 +9,7 @@ from decimal import Decimal
 import pytest
 
 from qdaemon.engine.dispatcher import Dispatcher
-from qdaemon.journal import Journal, Submission, claims, open_database, placement, steps
+from qdaemon.journal import Journal, Submission, claims, open_database, steps
 from qdaemon.model.errors import JournalUnavailable, Refused
 from qdaemon.model.job import Ending, NewJob, Outcome
 from qdaemon.settings.schema import Queue, Settings
@@ -143,7 +143,7 @@ def test_bug_that_no_job_explains_is_not_hidden(dispatcher, monkeypatch):
 
 def test_bug_in_a_chore_fails_no_job_that_it_has_not_reached(dispatcher, monkeypatch):
     ids = dispatcher.submit(3, queue="idle")
-    monkeypatch.setattr(placement, "adopt", lambda db, tasks: 1 / 0)
+    monkeypatch.setitem(dispatcher.journal._chores._chores, "adopt", lambda: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         dispatcher.call_and_refresh(str)
         dispatcher.turn_until(lambda: False)
