@@ -95,11 +95,18 @@ class Workflows:
             raise
 
     def _spawned(self, claim: Claim, name: str) -> Spawned:
-        while spawned := self._read(lambda journal: journal.records.spawned(claim.id, name)):
-            if spawned.ids is not None:
-                return spawned
+        def look(journal: Journal) -> tuple[Spawned | None, bool]:
+            return journal.records.spawned(claim.id, name), journal.db.has_unsynced_jobs()
+
+        spawned, unsynced = self._read(look)
+        while spawned and spawned.ids is None:
             time.sleep(_WHILE_UNPACKING)
-        raise Refused("internal", "the children could not be stored; the daemon's log says why")
+            spawned, unsynced = self._read(look)
+        if not spawned:
+            raise Refused("internal", "the children could not be stored; the daemon's log says why")
+        if unsynced:  # After a power cut, their ids could go to other jobs.
+            self._write(lambda journal: None)
+        return spawned
 
     def _read(self, work: Callable[[Journal], T]) -> T:
         return self._transact(work, insist=True, sync=False)

@@ -115,7 +115,7 @@ class Database(ABC):
         """Whether a power cut could still undo a commit."""
 
     def has_unsynced_jobs(self) -> bool:
-        """Whether it could undo the storing of a job, whose id would then go to another."""
+        """Whether it might undo any node's storing of a job, whose id would then go to another."""
         return False
 
     @abstractmethod

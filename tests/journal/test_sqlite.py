@@ -81,3 +81,17 @@ def test_the_checkpoint_at_exit_never_runs_beside_a_write(two, tmp_path):
         assert b"checkpointed" not in (tmp_path / FILE_NAME).read_bytes()
         leaving.tidy()
         assert b"checkpointed" in (tmp_path / FILE_NAME).read_bytes()
+
+
+@pytest.mark.parametrize("writer", [0, 1], ids=["its own", "another process's"])
+def test_a_sync_covers_earlier_commits_though_it_only_repeats_a_value(two, tmp_path, writer):
+    """SQLite syncs only a commit that adds to its log."""
+    db, log = two[0], tmp_path / f"{FILE_NAME}-wal"
+    with db.transaction(sync=True):
+        pass
+    with two[writer].transaction(sync=False):
+        two[writer].run("UPDATE clock SET shift = 1")
+    size = log.stat().st_size
+    with db.transaction(sync=True):
+        assert db.run("UPDATE clock SET shift = 1") == 1
+    assert log.stat().st_size > size

@@ -51,6 +51,7 @@ class SQLite(Database):
         self._syncing: bool | None = None
         self._changes_at_sync = 0
         self._has_unsynced_jobs = False
+        self._others_version: int | None = None  # It changes when another connection commits.
 
     @classmethod
     def open(cls, state_dir: str, *, in_use: bool = False) -> "SQLite":
@@ -79,7 +80,6 @@ class SQLite(Database):
 
     @contextmanager
     def transaction(self, *, sync: bool) -> Iterator[None]:
-        changes_before = self._connection.total_changes
         if self._write_lock:
             self._write_lock.acquire(files.BUSY_TIMEOUT)
         try:
@@ -88,9 +88,11 @@ class SQLite(Database):
                 self._syncing = sync
             self._execute("BEGIN IMMEDIATE")
             self.now = time.time()
+            self._notice_other_writers()
+            is_behind = self.unsynced() or self._has_unsynced_jobs
             yield
-            if sync and self._connection.total_changes == changes_before:
-                # SQLite syncs only a commit that writes.
+            if sync and (is_behind or not self.unsynced()):
+                # SQLite syncs only a commit that writes, and an UPDATE to the same values does not.
                 self._execute(f"PRAGMA application_id = {files.APPLICATION_ID}")
             self._execute("COMMIT")
         except BaseException as error:
@@ -194,6 +196,12 @@ class SQLite(Database):
         lock, self._write_lock = self._write_lock, None
         if lock:
             lock.close()
+
+    def _notice_other_writers(self) -> None:
+        """In an upgrade, the other process may have stored jobs that it has yet to sync."""
+        (version,) = self._execute("PRAGMA data_version").fetchone()
+        self._has_unsynced_jobs |= version != self._others_version
+        self._others_version = version
 
     def _migrate(self, missing: list[migrations.Migration]) -> None:
         assert self._write_lock
