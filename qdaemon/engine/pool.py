@@ -171,10 +171,9 @@ class Pool:
                     run.end_early("cancel")
                 else:
                     any_waits = True
-        if any_waits:
+        if any_waits or any(slots.name in self._paused for slots in self._busy):
             for worker in self._workers.copy():
-                if isinstance(worker, WorkerWithSidelines):
-                    worker.give_back_cancelled()
+                worker.give_back_unwanted()
 
     @property
     def claimed_ahead(self) -> bool:
@@ -192,10 +191,13 @@ class Pool:
 
     # For the workers
 
+    def is_wanted(self, claim: Claim) -> bool:
+        return not claim.cancelled and self.may_start(claim.queue)
+
     def begin(self, claim: Claim) -> Run | None:
         run = Run(claim, self._recorder, self.catalog, self.alarms, self._complete)
         self._runs[claim] = run  # First: whoever closes the pool sees this run, or is seen.
-        if claim.cancelled or not self.may_start(claim.queue):
+        if not self.is_wanted(claim):
             self._complete(run, give_back(claim))
             return None
         if claim.options.timeout:

@@ -33,7 +33,7 @@ class Sideline:
 
     def add(self, claim: Claim) -> None:
         with self._changed:
-            if claim.cancelled:
+            if not self._pool.is_wanted(claim):
                 self._pool.give_back(claim)
                 return
             if len(self._waiting) >= self._idle and self._workers < self._most:
@@ -46,14 +46,14 @@ class Sideline:
             self._waiting.append(claim)
             self._changed.notify()
 
-    def give_back_cancelled(self) -> None:
+    def give_back_unwanted(self) -> None:
         with self._changed:
             claims, self._waiting = self._waiting, deque()
             for claim in claims:
-                if claim.cancelled:
-                    self._pool.give_back(claim)
-                else:
+                if self._pool.is_wanted(claim):
                     self._waiting.append(claim)
+                else:
+                    self._pool.give_back(claim)
 
     def close(self) -> None:
         """Give back the claims that wait, and send each worker home after its job."""
@@ -98,10 +98,9 @@ class WorkerWithSidelines(Worker):
         self._for_threads.join()
         self._for_suspects.join()
 
-    def give_back_cancelled(self) -> None:
-        """For any thread. They might wait for as long as the jobs ahead of them take."""
-        self._for_threads.give_back_cancelled()
-        self._for_suspects.give_back_cancelled()
+    def give_back_unwanted(self) -> None:
+        self._for_threads.give_back_unwanted()
+        self._for_suspects.give_back_unwanted()
 
     def _next_claim(self) -> Claim | None:
         for claim in self._all_claims:

@@ -25,6 +25,8 @@ class Employer(Protocol):
     origin: Origin
     shortages: Shortages
 
+    def is_wanted(self, claim: Claim) -> bool: ...
+
     def begin(self, claim: Claim) -> Run | None:
         """None if the job may not start after all. The claim has then gone back."""
 
@@ -53,6 +55,9 @@ class Worker:
     def obstacles(self) -> Iterator[str]:
         """For any thread."""
         return filter(None, (runner.obstacle() for runner in self._runners.copy().values()))
+
+    def give_back_unwanted(self) -> None:
+        """For any thread. Only a worker that keeps claims waiting has any."""
 
     def _take_claims(self) -> None:
         # An exception that a task has set for this thread cannot land between these two lines.

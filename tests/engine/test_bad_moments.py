@@ -83,3 +83,20 @@ def test_cancel_does_not_wait_for_a_thread_of_an_async_queue(tmp_path, is_passed
         finally:
             tasks.released.set()
         assert kept in [each.claim for each in pool.outcomes(most + 1)]
+
+
+def test_nor_does_a_pause(tmp_path):
+    tasks.released.clear()
+    most = isolation.MOST_ON_THREADS
+    with DrivenPool(rig.catalog(tmp_path, default=Queue(workers=100, isolation="async"))) as pool:
+        try:
+            pool.hand_out([claim("blocks") for _ in range(most)])
+            wait_for(lambda: len(pool.running()) == most)
+            pool.hand_out([waiting := claim("noop"), last := claim("awaits")])
+            wait_for(lambda: last in [run.claim for run in pool.running()])
+            pool.follow(SharedState(paused={"default"}))
+            (outcome,) = pool.outcomes(1)
+            assert (outcome.claim, outcome.ending.kind) == (waiting, "returned")
+        finally:
+            tasks.released.set()
+            pool.follow(SharedState(cancelled=[last.id]))
