@@ -1,6 +1,7 @@
 """What holds for SQLite alone: its version, its write lock, and its readers' query plans."""
 
 import os
+import shutil
 import sqlite3
 from contextlib import closing
 
@@ -95,3 +96,28 @@ def test_a_sync_covers_earlier_commits_though_it_only_repeats_a_value(two, tmp_p
     with db.transaction(sync=True):
         assert db.run("UPDATE clock SET shift = 1") == 1
     assert log.stat().st_size > size
+
+
+def test_a_sync_with_nothing_to_save_writes_only_to_show_that_a_fault_has_passed(two, tmp_path):
+    db, log = two[0], tmp_path / f"{FILE_NAME}-wal"
+
+    def sync_writes():
+        size = log.stat().st_size
+        with db.transaction(sync=True):
+            pass
+        return log.stat().st_size != size
+
+    assert [sync_writes(), sync_writes()] == [True, False]
+    db._checkpoint = lambda: None  # It would start the log over, in the space that it has.
+    with pytest.raises(JournalUnavailable), db.transaction(sync=False):
+        raise sqlite3.OperationalError("disk I/O error")
+    assert [sync_writes(), sync_writes()] == [True, False]
+
+
+def test_the_next_daemon_has_next_to_nothing_to_copy_from_the_log(two, tmp_path):
+    with closing(two[0].another()) as leaving:
+        leaving.tidy()
+    for name in (FILE_NAME, f"{FILE_NAME}-wal"):  # As a process leaves them, with no close.
+        shutil.copy(tmp_path / name, tmp_path / f"next-{name}")
+    with closing(sqlite3.connect(tmp_path / f"next-{FILE_NAME}")) as db:
+        assert db.execute("PRAGMA wal_checkpoint").fetchone() == (0, 1, 1)

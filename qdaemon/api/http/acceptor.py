@@ -117,7 +117,7 @@ class Acceptor:
 
 
 async def until(condition: Callable[[], bool]) -> None:
-    pause = 0.0005
+    pause = 0.0  # One turn of the loop is often enough.
     while not condition():
         await asyncio.sleep(pause)
-        pause = min(pause * 2, 0.05)
+        pause = min(pause * 2 or 0.0005, 0.05)

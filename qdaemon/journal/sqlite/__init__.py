@@ -21,6 +21,7 @@ FILE_NAME = "journal.db"
 
 _IN_MEMORY = "/in-memory"
 _OLDEST_SQLITE = (3, 35)  # For RETURNING.
+_WRITE_A_PAGE = f"PRAGMA application_id = {files.APPLICATION_ID}"
 _BAD_VALUES = (
     sqlite3.DataError,
     sqlite3.IntegrityError,
@@ -49,7 +50,7 @@ class SQLite(Database):
         self._execute = self._connection.execute
         self._write_lock: WriteLock | None = None  # Only a writer on disk has one.
         self._syncing: bool | None = None
-        self._changes_at_sync = 0
+        self._changes_at_sync: int | None = 0
         self._has_unsynced_jobs = False
         self._others_version: int | None = None  # It changes when another connection commits.
 
@@ -91,9 +92,9 @@ class SQLite(Database):
             self._notice_other_writers()
             is_behind = self.unsynced() or self._has_unsynced_jobs
             yield
-            if sync and (is_behind or not self.unsynced()):
+            if sync and is_behind:
                 # SQLite syncs only a commit that writes, and an UPDATE to the same values does not.
-                self._execute(f"PRAGMA application_id = {files.APPLICATION_ID}")
+                self._execute(_WRITE_A_PAGE)
             self._execute("COMMIT")
         except BaseException as error:
             with suppress(sqlite3.Error):
@@ -102,6 +103,7 @@ class SQLite(Database):
                 raise BadStatement(str(error)) from error
             if not isinstance(error, sqlite3.Error):
                 raise
+            self._changes_at_sync = None  # So the next sync writes, and shows whether that works.
             self._checkpoint()  # On a full disk, the WAL may then start over in the space it has.
             raise JournalUnavailable(f"{self._path}: {error}") from error
         finally:
@@ -187,9 +189,16 @@ class SQLite(Database):
             return self if self._path == _IN_MEMORY else SQLite(self._path)
 
     def tidy(self) -> None:
-        with suppress(OSError, JournalUnavailable), closing(WriteLock(self._path)) as lock:
+        with (
+            suppress(OSError, sqlite3.Error, JournalUnavailable),
+            closing(WriteLock(self._path)) as lock,
+        ):
             lock.acquire(timeout=0.01)
             self._checkpoint()
+            # A write now starts the WAL over. Or the next daemon would read and copy it all again.
+            self._execute("PRAGMA busy_timeout = 0")
+            self._execute("PRAGMA synchronous = NORMAL")
+            self._execute(_WRITE_A_PAGE)
 
     def close(self) -> None:
         self._connection.close()
