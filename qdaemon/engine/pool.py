@@ -147,6 +147,8 @@ class Pool:
             keep = may_start and self.may_start(slots.name)
             for claim in slots.withdraw_if_stale() if keep else slots.withdraw():
                 self.give_back(claim)
+        if self._holds_halted_claims():
+            self._give_back_unwanted()
         outcomes = self._completions.take()
         by_queue = defaultdict(list)
         for outcome in outcomes:
@@ -171,13 +173,20 @@ class Pool:
                     run.end_early("cancel")
                 else:
                     any_waits = True
-        if any_waits or any(slots.name in self._paused for slots in self._busy):
-            for worker in self._workers.copy():
-                worker.give_back_unwanted()
+        if any_waits or self._holds_halted_claims():
+            self._give_back_unwanted()
 
     @property
     def claimed_ahead(self) -> bool:
         return any(slots.claimed_ahead for slots in self._busy)
+
+    def _holds_halted_claims(self) -> bool:
+        return not all(self.may_start(slots.name) for slots in self._busy)
+
+    def _give_back_unwanted(self) -> None:
+        """In a sideline they would wait for as long as the jobs ahead of them take."""
+        for worker in self._workers.copy():
+            worker.give_back_unwanted()
 
     def _release(self, slots: Slots, outcomes: list[Outcome]) -> None:
         slots.held -= len(outcomes)

@@ -85,7 +85,8 @@ def test_cancel_does_not_wait_for_a_thread_of_an_async_queue(tmp_path, is_passed
         assert kept in [each.claim for each in pool.outcomes(most + 1)]
 
 
-def test_nor_does_a_pause(tmp_path):
+@pytest.mark.parametrize("halt", ["pause", "quiet"])
+def test_a_halted_async_queue_gives_back_the_jobs_that_wait_for_a_thread(tmp_path, halt):
     tasks.released.clear()
     most = isolation.MOST_ON_THREADS
     with DrivenPool(rig.catalog(tmp_path, default=Queue(workers=100, isolation="async"))) as pool:
@@ -94,7 +95,11 @@ def test_nor_does_a_pause(tmp_path):
             wait_for(lambda: len(pool.running()) == most)
             pool.hand_out([waiting := claim("noop"), last := claim("awaits")])
             wait_for(lambda: last in [run.claim for run in pool.running()])
-            pool.follow(SharedState(paused={"default"}))
+            if halt == "pause":
+                pool.follow(SharedState(paused={"default"}))
+            else:
+                pool.open = False
+                pool.wake()
             (outcome,) = pool.outcomes(1)
             assert (outcome.claim, outcome.ending.kind) == (waiting, "returned")
         finally:
