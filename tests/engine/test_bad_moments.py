@@ -65,43 +65,42 @@ def test_progress_outlasts_a_failed_turn_and_hides_no_later_report(dispatcher, m
     assert (done(quiet), done(talkative)) == (1, 2)
 
 
-@pytest.mark.parametrize("is_passed_on", [True, False])
-def test_cancel_does_not_wait_for_a_thread_of_an_async_queue(tmp_path, is_passed_on):
+@pytest.fixture
+def full_sideline(tmp_path):
+    """The pool of an async queue, whose threads all run a job until those are released."""
     tasks.released.clear()
-    most = isolation.MOST_ON_THREADS
     with DrivenPool(rig.catalog(tmp_path, default=Queue(workers=100, isolation="async"))) as pool:
         try:
-            pool.hand_out([claim("blocks") for _ in range(most)])
-            wait_for(lambda: len(pool.running()) == most)
-            kept, cancelled = claim("noop"), claim("noop")
-            cancelled.cancelled = not is_passed_on  # The cancel beats the queue's worker to it.
-            pool.hand_out([kept, cancelled, last := claim("awaits")])
-            wait_for(lambda: last in [run.claim for run in pool.running()])
-            pool.follow(SharedState(cancelled=[cancelled.id, last.id]))
-            endings = {each.claim: each.ending.kind for each in pool.outcomes(2)}
-            assert (endings.keys(), endings[cancelled]) == ({cancelled, last}, "returned")
+            pool.hand_out([claim("blocks") for _ in range(isolation.MOST_ON_THREADS)])
+            wait_for(lambda: len(pool.running()) == isolation.MOST_ON_THREADS)
+            yield pool
         finally:
             tasks.released.set()
-        assert kept in [each.claim for each in pool.outcomes(most + 1)]
+            pool.follow(SharedState(cancelled=list(pool.held)))
+
+
+@pytest.mark.parametrize("is_passed_on", [True, False])
+def test_cancel_does_not_wait_for_a_thread_of_an_async_queue(full_sideline, is_passed_on):
+    pool, kept, cancelled = full_sideline, claim("noop"), claim("noop")
+    cancelled.cancelled = not is_passed_on  # The cancel beats the queue's worker to it.
+    pool.hand_out([kept, cancelled, last := claim("awaits")])
+    wait_for(lambda: last in [run.claim for run in pool.running()])
+    pool.follow(SharedState(cancelled=[cancelled.id, last.id]))
+    endings = {each.claim: each.ending.kind for each in pool.outcomes(2)}
+    assert (endings.keys(), endings[cancelled]) == ({cancelled, last}, "returned")
+    tasks.released.set()
+    assert kept in [each.claim for each in pool.outcomes(isolation.MOST_ON_THREADS + 1)]
 
 
 @pytest.mark.parametrize("halt", ["pause", "quiet"])
-def test_a_halted_async_queue_gives_back_the_jobs_that_wait_for_a_thread(tmp_path, halt):
-    tasks.released.clear()
-    most = isolation.MOST_ON_THREADS
-    with DrivenPool(rig.catalog(tmp_path, default=Queue(workers=100, isolation="async"))) as pool:
-        try:
-            pool.hand_out([claim("blocks") for _ in range(most)])
-            wait_for(lambda: len(pool.running()) == most)
-            pool.hand_out([waiting := claim("noop"), last := claim("awaits")])
-            wait_for(lambda: last in [run.claim for run in pool.running()])
-            if halt == "pause":
-                pool.follow(SharedState(paused={"default"}))
-            else:
-                pool.open = False
-                pool.wake()
-            (outcome,) = pool.outcomes(1)
-            assert (outcome.claim, outcome.ending.kind) == (waiting, "returned")
-        finally:
-            tasks.released.set()
-            pool.follow(SharedState(cancelled=[last.id]))
+def test_a_halted_async_queue_gives_back_the_jobs_that_wait_for_a_thread(full_sideline, halt):
+    pool = full_sideline
+    pool.hand_out([waiting := claim("noop"), last := claim("awaits")])
+    wait_for(lambda: last in [run.claim for run in pool.running()])
+    if halt == "pause":
+        pool.follow(SharedState(paused={"default"}))
+    else:
+        pool.open = False
+        pool.wake()
+    (outcome,) = pool.outcomes(1)
+    assert (outcome.claim, outcome.ending.kind) == (waiting, "returned")
