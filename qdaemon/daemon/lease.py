@@ -33,7 +33,7 @@ class LeaseKeeper:
         self._renewed = threading.Event()
 
     def start(self) -> None:
-        threads.start("lease", self._keep, may_return=True)
+        threads.start("lease", self._keep, may_return=True, urgent=True)
         self._renewed.wait(_FIRST_RENEWAL_TIMEOUT)  # So that ready means that jobs can start.
 
     def _keep(self) -> None:

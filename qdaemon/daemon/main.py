@@ -3,7 +3,6 @@
 import faulthandler
 import functools
 import os
-import sys
 import time
 from typing import NoReturn
 
@@ -18,7 +17,7 @@ from qdaemon.daemon.upgrade import Predecessor
 from qdaemon.engine.console import Console
 from qdaemon.model.errors import CannotStart
 from qdaemon.runtime.logs import Logs, about
-from qdaemon.system import accidents, descriptors, signals, threads, unmask
+from qdaemon.system import accidents, descriptors, gil, signals, threads, unmask
 from qdaemon.system.init import Init
 from qdaemon.system.log import own_logger
 from qdaemon.system.systemd import Systemd
@@ -43,11 +42,12 @@ def run(config: str | None) -> NoReturn:
     accidents.catch_final_exits(functools.partial(give_up, logs))
     unmask.install()
     faulthandler.enable()  # The watchdog's SIGABRT, or a task's segfault, leaves stacks.
-    sys.setswitchinterval(0.0005)  # Or busy jobs make every journal call wait its turn for long.
+    gil.switch_often()
 
     try:
         process = Process(launch, init, predecessor is not None, systemd, logs)
         service = start(config, process, predecessor)
+        gil.set_urgent(True)  # Only now, or the threads that imports start would be so too.
         loop = Loop(service)
         loop.wait(lambda: service.budget)
         assert service.budget

@@ -11,7 +11,7 @@ log = own_logger(__name__)
 
 # In seconds.
 _LOOK_EVERY = 0.05
-_STARVED = 0.01  # A wait for the GIL that the flush, which has hundreds, cannot afford.
+_STARVED = 0.005  # A wait for the GIL that the flush, which has hundreds, cannot afford.
 
 _WAITS_AHEAD = 3  # The next look may be this much later than the worst so far.
 

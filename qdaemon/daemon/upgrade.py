@@ -19,7 +19,7 @@ from qdaemon.daemon.service import Service
 from qdaemon.model.errors import CannotStart, Misconfigured, Refused
 from qdaemon.model.text import span
 from qdaemon.settings.schema import Settings
-from qdaemon.system import children, descriptors, signals
+from qdaemon.system import children, descriptors, gil, signals
 from qdaemon.system.log import own_logger
 
 log = own_logger(__name__)
@@ -55,6 +55,7 @@ class Successor:
 
     def prove(self) -> None:
         """Start it and wait until it is ready. Not for the main thread."""
+        gil.set_urgent(False)  # Or the new process would pass that on to its jobs.
         timeout = self._service.settings.shutdown.upgrade_timeout
         ours, theirs = socket.socketpair()
         descriptors.keep_private(ours.fileno())

@@ -28,7 +28,7 @@ class Alarms:
         self._heap: list[tuple[float, int]] = []
         self._count = itertools.count()
         self._waking_at = math.inf
-        threads.start("alarms", self._ring_forever)
+        threads.start("alarms", self._ring_forever, urgent=True)
 
     def after(self, seconds: float, action: Action) -> None:
         with self._changed:

@@ -30,7 +30,7 @@ from qdaemon.journal import Journal, SharedState
 from qdaemon.model.errors import Contended, JournalUnavailable, Refused
 from qdaemon.model.job import Claim, Outcome
 from qdaemon.model.retry_policy import give_back
-from qdaemon.system import threads
+from qdaemon.system import gil, threads
 from qdaemon.system.log import own_logger
 
 T = TypeVar("T")
@@ -43,6 +43,8 @@ _WHILE_CLAIMED_AHEAD = 0.005
 _WHILE_SHARING = 0.05  # Processes on one host learn of each other's writes by looking.
 _ROOM_FOR_OTHERS = 0.002  # And they get the write lock only between our turns.
 _WHILE_FAILING = 0.25
+
+_FEW_JOBS = 4  # Beside so few, a turn gets the GIL sooner by asking often than by staying in line.
 
 _may_rerun, _wants_sync = attrgetter("options.rerun"), attrgetter("sync")
 
@@ -135,6 +137,7 @@ class Dispatcher:
     def _turn_forever(self) -> None:
         while True:
             sleep = self.take_turn()
+            gil.set_urgent(len(self.pool.held) > _FEW_JOBS)
             if sleep <= 0 and self.shared.predecessors:
                 time.sleep(_ROOM_FOR_OTHERS)
             self._requests += self._mailbox.take(sleep)

@@ -27,7 +27,7 @@ class Conveyor:
         self._dropped = 0
         self._stalled = False
         self._pid = os.getpid()
-        threads.start(name, self._work_forever)
+        threads.start(name, self._work_forever, urgent=True)
 
     def offer(self, work: Work, *, may_wait: bool = False) -> None:
         """Those who may wait get only half the room, so they cannot crowd out those who may not."""

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from types import FrameType
 from typing import TypeVar
 
-from qdaemon.system import collector
+from qdaemon.system import collector, gil
 
 T = TypeVar("T")
 OnLoss = Callable[[str, BaseException | None], object]
@@ -24,10 +24,13 @@ def on_loss(handler: OnLoss) -> None:
     _on_loss = handler
 
 
-def start(name: str, work: Callable[[], object], *, may_return: bool = False) -> threading.Thread:
-    """For work that the daemon cannot do without."""
+def start(
+    name: str, work: Callable[[], object], *, may_return: bool = False, urgent: bool = False
+) -> threading.Thread:
+    """For work that the daemon cannot do without. An `urgent` thread gets the GIL before jobs."""
 
     def run() -> None:
+        gil.set_urgent(urgent)
         _needed[threading.get_native_id()] = name
         try:
             work()

@@ -1,8 +1,13 @@
 """Thread jobs that compute in Python compete with the daemon for the GIL, and must not win."""
 
 import signal
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
+
+from tests.harness import wait_for
 
 SPINNERS = """
     import logging, sys, threading, time
@@ -35,3 +40,67 @@ def test_a_stop_beside_64_busy_threads_flushes_on_time(daemon):
     assert daemon.stop(signal.SIGTERM) == 0
     assert "64 interrupted" in daemon.log
     assert daemon.ledger == ["spinning"]
+
+
+# Prints how many threads have had the GIL while this one waited for it: as usual, and as urgent.
+OVERTAKEN = """
+import os, statistics, threading, time
+from qdaemon.system import gil
+
+def spin():
+    go.wait()
+    me = threading.get_ident()
+    while True:
+        have_run.add(me)
+
+gil.switch_often()
+go, have_run = threading.Event(), set()
+for _ in range(64):
+    threading.Thread(target=spin).start()
+go.set()
+for urgent in False, True:
+    gil.set_urgent(urgent)
+    counts = []
+    while len(counts) < 40:
+        have_run.clear()
+        time.sleep(0)
+        counts += [len(have_run)] if have_run else []
+    print(statistics.mean(counts), flush=True)
+os._exit(0)
+"""
+
+
+def test_an_urgent_thread_is_overtaken_by_far_fewer():
+    def is_ahead():  # Not every time: where the cores are all taken, it too runs out of patience.
+        said = subprocess.check_output([sys.executable, "-c", OVERTAKEN])
+        usual, urgent = map(float, said.split())
+        return urgent < usual / 2
+
+    wait_for(is_ahead, timeout=120)
+
+
+def test_jobs_keep_the_timers_that_the_daemon_was_started_with(daemon):
+    daemon.add_module(
+        """
+        import ctypes
+
+        @qdaemon.task
+        def timer_slack():
+            return ctypes.CDLL(None).prctl(30, 0, 0, 0, 0)
+        """
+    )
+    daemon.start()
+    usual = int(Path("/proc/self/timerslack_ns").read_text())
+    # These workers are started by threads that are urgent by now.
+    daemon.configure(
+        """
+        queues.threads.workers = 1
+        queues.loop.isolation = "async"
+        """
+    )
+    for change in (lambda: daemon.client.request("POST", "/v1/reload")), daemon.upgrade:
+        change()
+        for queue in "threads", "loop":
+            assert daemon.submit("extra.timer_slack", queue=queue).result(30) == usual
+        command = ["grep", "-x", str(usual), "/proc/self/timerslack_ns"]
+        assert daemon.client.submit_command(command, queue="threads").wait(30)["error"] is None

@@ -27,7 +27,7 @@ class Server:
         self._local = Exchanges(self._backend)
         self._network = NetworkExchanges(self._backend, load_page)
         self._loop = asyncio.new_event_loop()
-        threads.start("http", self._loop.run_forever)
+        threads.start("http", self._loop.run_forever, urgent=True)
         self._in_loop(self._prepare(caps)).result()
 
     def listen_on(self, listeners: list[socket.socket], network: Network | None) -> Future[None]:

@@ -68,7 +68,7 @@ class _Watch:
     def __init__(self) -> None:
         self._changed = threading.Condition()
         self._limits: set[MemoryLimit] = set()
-        threads.start("memory", self._look_forever)
+        threads.start("memory", self._look_forever, urgent=True)
 
     def add(self, limit: MemoryLimit) -> None:
         with self._changed:
