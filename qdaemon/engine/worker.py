@@ -38,6 +38,8 @@ class Worker:
         self._pool = pool
         self._claims = claims
         self._runners: dict[type[Runner], Runner] = {}
+        self._kind: type[Runner] | None = None
+        self._chosen_on: tuple[Catalog, str, int] | None = None
         self._claim: Claim | None = None  # These two are what it would drop, were it to die now.
         self._run: Run | None = None
         self._false_starts = 0
@@ -69,7 +71,11 @@ class Worker:
             self._claim = self._run = None
 
     def _start(self, run: Run) -> None:
-        if (kind := runner_for(run.claim, run.catalog)) is None:
+        # To choose costs a tenth of a short job, and most are like the one before.
+        claim = run.claim
+        if (grounds := (run.catalog, claim.task, claim.crashes)) != self._chosen_on:
+            self._kind, self._chosen_on = runner_for(claim, run.catalog), grounds
+        if (kind := self._kind) is None:
             return run.end(Ending("returned"))
         try:
             if kind not in self._runners:

@@ -223,7 +223,8 @@ class Claimer:
             return
         db = self._db
         db.run(
-            f"""UPDATE jobs SET state = 'running', node = ?, claim = ?, rerun = ?, started_at = ?
+            f"""{db.UPDATE_MANY} jobs
+                SET state = 'running', node = ?, claim = ?, rerun = ?, started_at = ?
                 WHERE id {db.IN_LIST}""",
             *(self._node, self._number, int(claims[0].options.rerun), db.now),
             [claim.id for claim in claims],

@@ -53,6 +53,7 @@ class Database(ABC):
     JSON_ARRAY: str  # The function that makes one of its arguments.
     JSON_LIST: str  # The aggregate that makes one of a column.
     LIKE_ANY_CASE: str  # LIKE, whatever the case of ASCII letters.
+    UPDATE_MANY: str  # UPDATE, without the means to undo that one statement by itself.
     FOR_UPDATE: str  # Ends a SELECT, and keeps other writers from its rows.
     SKIP_LOCKED: str  # The same, leaving out the rows that another writer has.
 

@@ -75,8 +75,9 @@ def _settle_successes(db: Database, node: int, successes: list[Outcome]) -> list
         began = each.started_at
         rows.append((claim.id, claim.number, result, began, began + each.duration))
     recorded = db.bulk(
-        f"""UPDATE jobs SET state = 'succeeded', attempts = attempts + 1, error = NULL,
-                            result = given.value, started_at = began, finished_at = ended
+        f"""{db.UPDATE_MANY} jobs
+            SET state = 'succeeded', attempts = attempts + 1, error = NULL,
+                result = given.value, started_at = began, finished_at = ended
             FROM given WHERE {STILL_HELD} {"RETURNING id, claim" if large or children else ""}""",
         "job bigint, number bigint, value text, began float8, ended float8",
         rows,

@@ -51,6 +51,7 @@ class Postgres(Database):
     JSON_ARRAY = "json_build_array"
     JSON_LIST = "json_agg"
     LIKE_ANY_CASE = 'COLLATE "C" ILIKE'
+    UPDATE_MANY = "UPDATE"
     FOR_UPDATE = "FOR UPDATE"
     SKIP_LOCKED = "FOR UPDATE SKIP LOCKED"
 

@@ -36,6 +36,7 @@ class SQLite(Database):
     JSON_ARRAY = "json_array"
     JSON_LIST = "json_group_array"
     LIKE_ANY_CASE = "LIKE"
+    UPDATE_MANY = "UPDATE OR FAIL"  # An error undoes the whole transaction anyway.
     FOR_UPDATE = SKIP_LOCKED = ""  # A transaction has the whole database to itself.
 
     kind = "sqlite"
