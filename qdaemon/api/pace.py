@@ -4,7 +4,7 @@ import asyncio
 import gc
 import time
 
-_REST = 0.3  # As a share of the step before it.
+_REST = 1.0  # As a share of the step before it. With less, one turn may wait for several steps.
 # A step builds a tree of up to half a million lists and drops it. To search that for cycles takes
 # three times as long as to parse it, and then sets off a search of the application's whole heap.
 _OBJECTS_BEFORE_COLLECTING = 1_500_000

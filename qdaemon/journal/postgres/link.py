@@ -27,6 +27,8 @@ _SESSION = {
     "enable_seqscan": "off",
     "enable_bitmapscan": "off",  # Only plain index scans mark dead entries as such.
     "jit": "off",
+    # Or what large jobs write piles up in the kernel, and goes out at once while commits wait.
+    "backend_flush_after": "'256kB'",
     # So that the server, too, notices a host that has vanished.
     "tcp_keepalives_idle": 10,
     "tcp_keepalives_interval": 5,
