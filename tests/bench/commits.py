@@ -53,13 +53,12 @@ def compare(store, earlier_code, later_code, repeats):
     sides = [("earlier", earlier_code), ("later", later_code)]
     pairs = []
     for _ in range(repeats):
-        pair = {}
-        for side, code in sides:
-            system = replace(QDAEMON_ON[store], code=code)
-            pair[side] = {}
-            for measure in _MEASURES[store]:
-                pair[side] |= measure(system)
-            print(store, side, {name: number(its) for name, its in pair[side].items()}, flush=True)
+        pair = {"earlier": {}, "later": {}}
+        for measure in _MEASURES[store]:
+            for side, code in sides:
+                pair[side] |= measure(replace(QDAEMON_ON[store], code=code))
+        for side, figures in pair.items():
+            print(store, side, {name: number(its) for name, its in figures.items()}, flush=True)
         pairs.append(pair)
         sides.reverse()
     return pairs
