@@ -4,14 +4,14 @@ import time
 
 from qdaemon.daemon.budget import Budget
 from qdaemon.engine.pool import Pool
-from qdaemon.system import brake
+from qdaemon.system import brake, gil
 from qdaemon.system.log import own_logger
 
 log = own_logger(__name__)
 
 # In seconds.
 _LOOK_EVERY = 0.05
-_STARVED = 0.005  # A wait for the GIL that the flush, which has hundreds, cannot afford.
+_STARVED = 2 * gil.URGENT_SLACK  # The flush has hundreds of waits, and cannot afford such ones.
 
 _WAITS_AHEAD = 3  # The next look may be this much later than the worst so far.
 

@@ -137,7 +137,7 @@ class Dispatcher:
     def _turn_forever(self) -> None:
         while True:
             sleep = self.take_turn()
-            gil.set_urgent(len(self.pool.held) > _FEW_JOBS)
+            gil.set_urgent(len(self.pool.held) > _FEW_JOBS or self.pool.draining)
             if sleep <= 0 and self.shared.predecessors:
                 time.sleep(_ROOM_FOR_OTHERS)
             self._requests += self._mailbox.take(sleep)

@@ -62,7 +62,7 @@ class Logs:
                 from systemd.journal import send
 
                 self._send_to_journald = send
-        self._writer = Conveyor("log", _MOST_QUEUED, _note_dropped, self._write_batch)
+        self._writer = Conveyor("log", _MOST_QUEUED, _note_dropped, self._write_batch, urgent=True)
         self.handlers = Conveyor("log-handlers", _MOST_UNTOLD, _note_untold, lambda: None)
         os.register_at_fork(after_in_child=self._drop_batch)
         _active = self

@@ -16,7 +16,13 @@ _PATIENCE = 1.0  # Seconds that a job waits for room, before the thread counts a
 
 class Conveyor:
     def __init__(
-        self, name: str, size: int, on_dropped: Callable[[int], object], on_idle: Work
+        self,
+        name: str,
+        size: int,
+        on_dropped: Callable[[int], object],
+        on_idle: Work,
+        *,
+        urgent: bool = False,
     ) -> None:
         """Its thread calls `on_idle` whenever it has caught up."""
         self._size = size
@@ -27,7 +33,7 @@ class Conveyor:
         self._dropped = 0
         self._stalled = False
         self._pid = os.getpid()
-        threads.start(name, self._work_forever, urgent=True)
+        threads.start(name, self._work_forever, urgent=urgent)
 
     def offer(self, work: Work, *, may_wait: bool = False) -> None:
         """Those who may wait get only half the room, so they cannot crowd out those who may not."""

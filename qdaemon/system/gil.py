@@ -10,8 +10,10 @@ import sys
 
 from qdaemon.system import libc
 
-_SWITCH_INTERVAL = 0.0005  # Seconds. Python's own 5 ms would be paid at every journal call.
-_URGENT_SLACK = 2_000_000  # Nanoseconds. It must outlast a switch interval.
+# In seconds.
+_SWITCH_INTERVAL = 0.0005  # Python's own 5 ms would be paid at every journal call.
+URGENT_SLACK = 0.003  # More would suit hundreds of busy threads, and cost more beside one.
+
 _PR_SET_TIMERSLACK, _PR_GET_TIMERSLACK = 29, 30
 
 _usual_slack = libc.quick.prctl(_PR_GET_TIMERSLACK, 0, 0, 0, 0)
@@ -23,5 +25,5 @@ def switch_often() -> None:
 
 def set_urgent(urgent: bool) -> None:
     """For the calling thread. The threads and programs that it starts inherit this."""
-    slack = _URGENT_SLACK if urgent else _usual_slack
-    libc.quick.prctl(_PR_SET_TIMERSLACK, ctypes.c_ulong(slack), 0, 0, 0)
+    nanoseconds = round(URGENT_SLACK * 1e9) if urgent else _usual_slack
+    libc.quick.prctl(_PR_SET_TIMERSLACK, ctypes.c_ulong(nanoseconds), 0, 0, 0)

@@ -79,18 +79,26 @@ def test_an_urgent_thread_is_overtaken_by_far_fewer():
     wait_for(is_ahead, timeout=120)
 
 
-def test_jobs_keep_the_timers_that_the_daemon_was_started_with(daemon):
+def test_the_application_keeps_the_timers_that_the_daemon_was_started_with(daemon):
     daemon.add_module(
         """
-        import ctypes
+        import ctypes, logging
 
         @qdaemon.task
         def timer_slack():
             return ctypes.CDLL(None).prctl(30, 0, 0, 0, 0)
+
+        class Handler(logging.Handler):
+            def emit(self, record):
+                note(f"handler {timer_slack()}")
+
+        logging.getLogger("qdaemon.job").addHandler(Handler())
         """
     )
     daemon.start()
     usual = int(Path("/proc/self/timerslack_ns").read_text())
+    daemon.client.submit_command(["false"])
+    daemon.wait_for_ledger(f"handler {usual}")
     # These workers are started by threads that are urgent by now.
     daemon.configure(
         """
