@@ -1,6 +1,7 @@
 import hashlib
 import itertools
 import threading
+import time
 
 from async_work import COROUTINES
 from work import JOBS, mark, noop
@@ -48,6 +49,7 @@ def spin(threads):
     """For ever, once that many have started."""
     barrier = threading.Barrier(threads, action=lambda: mark("spinning"))
     barriers.setdefault(threads, barrier).wait()
+    time.sleep(0.2)  # They leave the barrier one by one, and the first would hold up the rest.
     while True:
         pass
 
