@@ -69,6 +69,7 @@ class Dispatcher:
         self._applying: Request | None = None
         self._after_fault = False
         self._claimed_once_only = False  # Then so may the next turn, which is synced just in case.
+        self._left_chores = False  # The last turn did some, and more were due.
         self._outage: Outage | None = None
         self._refresh_at = self._advance_at = 0.0
         self._sync_at = math.inf
@@ -157,7 +158,10 @@ class Dispatcher:
             outcomes = self._record_outcomes()
             answers = self._apply_requests() if self._requests and not self._after_fault else []
             shared = self._refresh() if now >= self._refresh_at else None
-            if (shared or now >= self._advance_at) and journal.advance():
+            # Whoever asked may have sat through one turn of long chores, and is spared a second.
+            is_spared = bool(answers) and self._left_chores
+            does_chores = (bool(shared) or now >= self._advance_at) and not is_spared
+            if does_chores and journal.advance():
                 self._refresh_at = 0.0
             if not self.pool.draining:
                 sleep = min(sleep, self._scheduler.fire_due(journal, refreshed=bool(shared)))
@@ -174,6 +178,7 @@ class Dispatcher:
         journal.faults.committed(recorded_runs=bool(outcomes))
         self._after_fault = False
         self._advance_at = math.inf if due_in is None else now + due_in
+        self._left_chores = does_chores and due_in == 0
         del self._outcomes[: len(outcomes)]
         if shared:
             self._act_on(shared)

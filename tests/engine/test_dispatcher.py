@@ -5,6 +5,7 @@ import logging
 import math
 import time
 from decimal import Decimal
+from unittest.mock import Mock
 
 import pytest
 
@@ -184,3 +185,23 @@ def test_bug_that_every_job_meets_does_not_fail_the_whole_backlog(dispatcher, mo
     with pytest.raises(ZeroDivisionError):
         dispatcher.ends(ids)
     assert dispatcher.job(ids[-1])["state"] == "queued"
+
+
+def test_while_chores_are_behind_every_other_answer_goes_before_them(dispatcher, monkeypatch):
+    monkeypatch.setattr(steps, "SECONDS", 0)  # One step a turn.
+    (parent,) = dispatcher.submit(queue="idle")
+    for _ in range(5):
+        dispatcher.submit(steps.ROWS, queue="idle", after=[parent])
+    dispatcher.do(lambda journal: journal.cancel([parent]))
+    advance = Mock(wraps=dispatcher.journal.advance)
+    monkeypatch.setattr(dispatcher.journal, "advance", advance)
+    dispatcher.turn_until(lambda: advance.called)
+
+    def answers_after_chores():
+        advance.reset_mock()
+        answer = dispatcher.call(lambda journal: None)
+        dispatcher.take_turn()
+        assert answer.done()
+        return advance.called
+
+    assert [answers_after_chores() for _ in range(4)] == [False, True, False, True]
