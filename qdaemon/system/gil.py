@@ -1,4 +1,4 @@
-"""Gets the daemon's own threads the GIL soon, however many thread jobs compete for it.
+"""Gets the daemon's own threads the GIL soon, even when dozens of thread jobs compete for it.
 
 A free GIL goes to the thread that has waited longest. But each wait times out after one switch
 interval, and begins again at the back of the line, so among many threads the winner is a matter of
