@@ -1,6 +1,7 @@
 """apt install of a newer package, while the service works."""
 
 import json
+from itertools import pairwise
 
 from qdaemon import __version__
 from tests.system.machine import finish, until
@@ -64,6 +65,7 @@ def test_work_goes_on_through_an_upgrade_and_a_stop_drains_both_processes(servic
     notes = producer.notes()
     assert sorted(note.name for note in notes) == sorted(acknowledged)
     assert (notes[0].version, notes[-1].version) == (__version__, NEXT_VERSION)
+    assert max(later.time - earlier.time for earlier, later in pairwise(notes)) < 0.5
     assert service.show("MainPID") == str(service.status()["pid"])
 
     new_job = service.start_held_job("new")
