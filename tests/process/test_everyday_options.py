@@ -110,8 +110,8 @@ def test_redacted_values_are_neither_seen_nor_found(daemon, port):
     lists = [get(path) for path in ("/v1/jobs", "/v1/failures", "/v1/status")]
 
     assert {job["id"] for job in get("/v1/jobs?q=ada")["jobs"]} == set(ids[:2])
-    # Tracebacks are searched too, so no word may be one that a random path could hold.
-    for words in (SECRET, "hunter2-", "ada+2-s3"):
+    # Tracebacks are searched too, and their random paths now and then hold a shorter word.
+    for words in (SECRET, "hunt", "ada+s3cr"):
         assert get(f"/v1/jobs?q={words}")["jobs"] == []
         assert daemon.http("GET", f"/v1/jobs?q={words}")[1]["jobs"] == []
 
